@@ -1,0 +1,8 @@
+"""The compiled parts; everything else is in pyproject.toml."""
+
+from setuptools import setup
+
+setup(
+    cffi_modules=[],
+    options={"bdist_wheel": {"py_limited_api": "cp311"}},
+)

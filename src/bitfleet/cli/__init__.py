@@ -1,0 +1,1 @@
+"""Arguments, progress and messages. Each command imports its work when it runs."""

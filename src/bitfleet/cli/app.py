@@ -1,0 +1,88 @@
+"""The `bitfleet` and `simulate` commands."""
+
+import importlib
+import importlib.util
+import os
+import sys
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import typer
+
+from bitfleet import __version__
+from bitfleet.errors import BitfleetError
+
+COMMANDS = (
+    "simulate",
+    "train",
+    "search",
+    "run",
+    "export",
+    "profile",
+    "evaluate",
+    "bench",
+    "devices",
+    "inspect",
+)
+EXTRAS = {"torch": "train", "distributed": "dask", "dask": "dask", "ziglang": "remote"}
+
+
+def _new_app() -> typer.Typer:
+    # Plain help, because importing rich would double the time to answer.
+    return typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+
+
+def _command(name: str) -> Callable[..., Any]:
+    return getattr(importlib.import_module(f"bitfleet.cli.{name}"), f"{name}_command")
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"bitfleet {__version__}")
+        raise typer.Exit
+
+
+app = _new_app()
+
+
+@app.callback(no_args_is_help=True)
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Search, adapt and ship binary image classifiers for a fleet of small devices."""
+
+
+for _name in COMMANDS:
+    if importlib.util.find_spec(f"bitfleet.cli.{_name}"):
+        app.command(_name)(_command(_name))
+
+
+def _run(application: typer.Typer) -> None:
+    # Our matrices are small and the work is spread over processes, so BLAS threads only contend.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    try:
+        application()
+    except BitfleetError as error:
+        message = str(error)
+    except OSError as error:
+        message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+    except ModuleNotFoundError as error:
+        if error.name not in EXTRAS:
+            raise
+        message = f"this needs {error.name}. In bitfleet's folder, run: pip install '.[{EXTRAS[error.name]}]'"
+    else:
+        return
+    print(f"error: {message}", file=sys.stderr)
+    sys.exit(2)
+
+
+def main() -> None:
+    _run(app)
+
+
+def simulate_main() -> None:
+    application = _new_app()
+    application.command()(_command("simulate"))
+    _run(application)
