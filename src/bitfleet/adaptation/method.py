@@ -1,0 +1,160 @@
+"""The interface that all methods share."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from bitfleet.adaptation import settings as base
+from bitfleet.adaptation.images import Images, as_batch
+from bitfleet.adaptation.network import Network
+from bitfleet.adaptation.source_data import SourceData
+from bitfleet.adaptation.state_file import State, decode_state, encode_state
+from bitfleet.errors import BitfleetError
+from bitfleet.files import write_atomically
+
+
+@dataclass(frozen=True)
+class Memory:
+    """Bytes of tensors held. Activations are the largest seen so far; torch's own use is left out."""
+
+    items: dict[str, int]
+
+    @property
+    def total_bytes(self) -> int:
+        return sum(self.items.values())
+
+
+class Method:
+    """Predicts each frame, then learns from it.
+
+    A subclass defines `_step`, and keeps all that changes in `self.state`, which `_start` fills.
+    Resetting, saving, loading and the memory account then need no more code.
+    """
+
+    name: ClassVar[str]
+    Settings: ClassVar[type[base.Settings]] = base.Settings
+
+    def __init__(self, network: Network, settings: Any, source: SourceData) -> None:
+        self.network = network
+        self.settings = settings
+        self.state: State = {}
+        self._prepare(source)
+        self.reset()
+
+    def step(self, images: Images) -> Tensor:
+        """Logits for one frame or several in order, each predicted before it is learned from.
+
+        Takes a tensor [N, C, H, W] in 0..1 or a uint8 array [N, H, W, C]; N may be left out.
+        """
+        return self._apply(self._steps, images)
+
+    def run(self, images: Images) -> NDArray[np.float32]:
+        """`step`, returning an array as `Runtime.run` does."""
+        return self.step(images).cpu().numpy()
+
+    def predict(self, images: Images) -> Tensor:
+        """Logits from the state as it is, without adapting."""
+        return self._apply(self._predict, images)
+
+    def reset(self) -> None:
+        with torch.inference_mode(False), torch.no_grad():
+            self.state.clear()
+            self.state["frames"] = torch.tensor(0)
+            self.state["frame_shape"] = torch.zeros(3, dtype=torch.int64)
+            self.state["statistics.mean"] = self.network.mean.copy_(self.network.source_mean)
+            self.state["statistics.variance"] = self.network.variance.copy_(self.network.source_variance)
+            self._start()
+
+    def state_bytes(self) -> bytes:
+        return encode_state(self.state, self._identity())
+
+    def save_state(self, path: str | Path) -> None:
+        write_atomically(path, self.state_bytes())
+
+    def load_state(self, saved: str | Path | bytes) -> None:
+        loaded = decode_state(saved, self._identity(), self.state)
+        with torch.inference_mode(False), torch.no_grad():
+            for key, value in loaded.items():
+                held = self.state[key]
+                if held.shape == value.shape:
+                    held.copy_(value)  # in place, because the network's layers hold views of some
+                else:
+                    self.state[key] = value.to(held.device, copy=True)
+
+    @property
+    def memory(self) -> Memory:
+        module = self.network.module
+        items = {
+            "weights": sum(tensor.nbytes for tensor in (*module.parameters(), *module.buffers())),
+            "activations": self.network.peak_activation_bytes,
+            **self._working_bytes(),
+        }
+        for key, tensor in self.state.items():
+            item = key.partition(".")[0]
+            if "." in key and key not in _COUNTED_AS_WEIGHTS:
+                items[item] = items.get(item, 0) + tensor.nbytes
+        return Memory(items)
+
+    @property
+    def frames(self) -> int:
+        """How many frames have been stepped since the last reset, the present one included."""
+        return int(self.state["frames"])
+
+    def _prepare(self, source: SourceData) -> None:
+        """Build what never changes."""
+
+    def _start(self) -> None:
+        """Fill `self.state`. A key's first word is its item in the memory account."""
+
+    def _step(self, frame: Tensor) -> Tensor:
+        """Logits [1, classes] for a frame [1, C, H, W]. Runs with gradients off."""
+        raise NotImplementedError
+
+    def _predict(self, images: Tensor) -> Tensor:
+        return self.network(images).logits
+
+    def _working_bytes(self) -> dict[str, int]:
+        """Memory that is needed but is not state."""
+        return {}
+
+    def _empty_buffer(self, dtype: torch.dtype = torch.uint8) -> Tensor:
+        return torch.empty(0, dtype=dtype, device=self.network.device)
+
+    def _apply(self, function: Callable[[Tensor], Tensor], images: Images) -> Tensor:
+        # Callers often predict under no_grad or inference_mode; adaptation must work there too.
+        with torch.inference_mode(False), torch.no_grad():
+            logits = function(as_batch(images, self.network.device).clone())
+        return logits[0] if images.ndim == 3 else logits
+
+    def _steps(self, images: Tensor) -> Tensor:
+        shape, known = list(images.shape[1:]), self.state["frame_shape"].tolist()
+        if shape != known:
+            # Let the model refuse a shape that it cannot take before any state is touched.
+            self.network(images[:1])
+            if any(len(held) for key, held in self.state.items() if key.startswith("buffers.")):
+                raise BitfleetError(
+                    f"{self.name} holds frames of shape {known} and cannot add one of {shape}; "
+                    "resize the frames, or reset()"
+                )
+            self.state["frame_shape"] = torch.tensor(shape)
+        rows = []
+        for frame in images.split(1):
+            self.state["frames"] += 1
+            rows.append(self._step(frame).detach())
+        return torch.cat(rows)
+
+    def _identity(self) -> dict[str, str]:
+        return {
+            "model": f"{self.network.checksum:08x}",
+            "method": self.name,
+            "settings": self.settings.model_dump_json(),
+        }
+
+
+_COUNTED_AS_WEIGHTS = ("statistics.mean", "statistics.variance")

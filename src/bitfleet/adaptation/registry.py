@@ -1,0 +1,89 @@
+"""The methods by name, and the calls that wrap a model in one."""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from bitfleet.errors import BitfleetError, unknown_name
+
+if TYPE_CHECKING:
+    import torch
+    from torch import nn
+
+    from bitfleet.adaptation.method import Method
+    from bitfleet.adaptation.network import Preprocess
+    from bitfleet.adaptation.source_data import Batches
+    from bitfleet.model import Model
+
+# Each name is also its module's, with an underscore for the hyphen.
+_CLASSES = {
+    "source": "Source",
+    "ema-norm": "EmaNorm",
+    "prior-norm": "PriorNorm",
+    "tent": "Tent",
+    "lora": "Lora",
+    "ebar": "Ebar",
+    "eta": "Eta",
+    "sar": "Sar",
+    "cotta": "Cotta",
+    "rotta": "Rotta",
+    "roid": "Roid",
+    "rdumb": "Rdumb",
+}
+METHODS = tuple(_CLASSES)
+
+
+def method_class(name: str) -> type[Method]:
+    if name not in _CLASSES:
+        raise unknown_name("method", name, METHODS)
+    try:
+        module = importlib.import_module(f"bitfleet.adaptation.{name.replace('-', '_')}")
+    except ModuleNotFoundError as error:
+        if error.name != "torch":
+            raise
+        raise BitfleetError(
+            f"the torch version of {name!r} needs torch: pip install 'bitfleet[train]'"
+        ) from None
+    found: type[Method] = getattr(module, _CLASSES[name])
+    return found
+
+
+def adapt(
+    model: nn.Module,
+    method: str = "prior-norm",
+    *,
+    source: Batches | None = None,
+    preprocess: Preprocess | None = None,
+    head: str | None = None,
+    device: str | torch.device | None = None,
+    **settings: Any,
+) -> Method:
+    """Wrap a copy of `model`, which maps images [N, C, H, W] to logits, in an adaptation method.
+
+    `source` holds (images, labels) batches from the training distribution, for the class tables of
+    `prior-norm` and the warm-up of `lora`. `preprocess` turns images in 0..1 into the model's input,
+    after any augmentation. `head` names the final nn.Linear, if it is not the last one defined.
+    """
+    chosen = method_class(method)
+    from bitfleet.adaptation.network import Network
+    from bitfleet.adaptation.source_data import SourceData
+
+    network = Network(model, preprocess, head, device)
+    return chosen(network, chosen.Settings.checked(method, settings), SourceData(network, source))
+
+
+def adapt_subnet(
+    model: Model,
+    method: str = "prior-norm",
+    *,
+    source: Batches | None = None,
+    device: str | torch.device | None = None,
+    **settings: Any,
+) -> Method:
+    """The torch twin of `Runtime(model, method)`, on the model's own class tables and adapter."""
+    chosen = method_class(method)
+    from bitfleet.adaptation.subnet import subnet_network
+
+    network, source_data = subnet_network(model, source, device)
+    return chosen(network, chosen.Settings.checked(method, settings), source_data)
