@@ -1,0 +1,15 @@
+name: pixel-6
+description: Google Pixel 6, on a big core
+kernels: neon
+cpu: {model: Cortex-X1, cores: 8, clock: 2.8 GHz}
+ram: 8 GiB
+flash: 128 GB
+budget: {latency: 16 ms, ram: 32 MiB, flash: 16 MiB}
+rates: {binary: 171 GMAC/s, float: 6.8 GMAC/s}
+provenance:
+  - figures: [cpu, ram, flash]
+    origin: published
+    source: LineageOS/lineage_wiki, oriole.yml.
+  - figures: [rates]
+    origin: estimated
+    source: The Raspberry Pi 5's estimates, scaled by the clock. No usable timing on this phone was found.

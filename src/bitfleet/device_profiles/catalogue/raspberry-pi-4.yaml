@@ -1,0 +1,29 @@
+name: raspberry-pi-4
+description: Raspberry Pi 4 Model B with a 64-bit system
+kernels: neon
+cpu: {model: Cortex-A72, cores: 4, clock: 1.5 GHz}
+ram: 2 GiB
+flash: 32 GB
+bandwidth: 2.2 GB/s
+budget: {latency: 33 ms, ram: 64 MiB, flash: 64 MiB}
+rates: {binary: 58 GMAC/s, float: 2.3 GMAC/s}
+power: {active: 6.1 W, idle: 3.1 W}
+provenance:
+  - figures: [cpu]
+    origin: published
+    source: larq/compute-engine, README.md.
+  - figures: [ram, flash]
+    origin: estimated
+    source: A common variant with a typical card.
+  - figures: [bandwidth]
+    origin: published
+    source: The low end of memcpy in ThomasKaiser/sbc-bench, Results.md.
+  - figures: [rates]
+    origin: estimated
+    source: >-
+      From Larq Compute Engine's one-thread times for QuickNet and QuickNetLarge on this device
+      (larq/compute-engine, README.md), which differ only in binary blocks. That engine's kernels are
+      assembly, and bitfleet's may be slower.
+  - figures: [power]
+    origin: published
+    source: 1.2 A under stress and 0.6 A idle, at 5.1 V (raspberrypi/documentation, power-supplies.adoc).

@@ -1,0 +1,25 @@
+name: rock-5b
+description: Radxa Rock 5B (RK3588), 16 GB, on a big core
+kernels: neon
+cpu: {model: Cortex-A76, cores: 8, clock: 2.4 GHz}
+ram: 16 GiB
+flash: 32 GB
+bandwidth: 10.83 GB/s
+budget: {latency: 16 ms, ram: 64 MiB, flash: 64 MiB}
+rates: {binary: 147 GMAC/s, float: 5.8 GMAC/s}
+power: {active: 12 W}
+provenance:
+  - figures: [cpu, ram, bandwidth]
+    origin: published
+    source: The unit and its memcpy in ThomasKaiser/sbc-bench, Results.md.
+  - figures: [flash]
+    origin: estimated
+    source: A typical card or drive; the board takes others.
+  - figures: [rates]
+    origin: estimated
+    source: >-
+      The Raspberry Pi 5's estimates: the same core at the same clock.
+  - figures: [power]
+    origin: published
+    source: >-
+      Wall power during Linpack on all cores, so a ceiling for inference (geerlingguy/top500-benchmark).

@@ -1,0 +1,44 @@
+"""Profiles as YAML: the bundled catalogue, and users' own files."""
+
+import functools
+import os
+from pathlib import Path
+
+from bitfleet.device_profiles.profile import DeviceProfile
+from bitfleet.errors import BitfleetError
+from bitfleet.files import StrPath, write_atomically
+from bitfleet.yaml_input import match_choice, not_one_of, parse_yaml, read_yaml
+from bitfleet.yaml_output import to_yaml
+
+CATALOGUE = Path(__file__).with_name("catalogue")
+
+
+def catalogue_names() -> list[str]:
+    return sorted(path.stem for path in CATALOGUE.glob("*.yaml"))
+
+
+def load_profile(name_or_path: StrPath, folder: StrPath = ".") -> DeviceProfile:
+    """A catalogue profile by name, or a file, whose path may be relative to `folder`."""
+    if name := match_choice(name_or_path, catalogue_names()):
+        return _catalogue_profile(name)
+    typed = Path(os.path.expanduser(name_or_path))
+    path = Path(folder, typed)
+    if os.path.exists(path) or typed.suffix.lower() in (".yaml", ".yml") or len(typed.parts) > 1:
+        return _read(path)
+    raise BitfleetError(f"{not_one_of(name_or_path, catalogue_names(), 'device')}, or a profile file")
+
+
+def save_profile(profile: DeviceProfile, path: StrPath) -> None:
+    text = to_yaml(profile)
+    parse_yaml(text, DeviceProfile, "the new profile")  # never replace a file with one that cannot be read
+    write_atomically(path, text)
+
+
+@functools.cache
+def _catalogue_profile(name: str) -> DeviceProfile:
+    return _read(CATALOGUE / f"{name}.yaml")
+
+
+def _read(path: Path) -> DeviceProfile:
+    profile = read_yaml(path, DeviceProfile).value
+    return profile if profile.name else profile.model_copy(update={"name": path.stem})
