@@ -1,0 +1,33 @@
+"""Data sets, corruptions and streams."""
+
+from bitfleet.data.corruptions import CLEAN, CORRUPTIONS, GENERATOR_VERSION, corrupt
+from bitfleet.data.dataset import UNLABELLED, Dataset, Shape, Split, align_labels
+from bitfleet.data.images import PREPROCESSING, list_images, load_image
+from bitfleet.data.loading import DATASET_NAMES, load_dataset
+from bitfleet.data.recordings import load_recording
+from bitfleet.data.schedules import Domain, Schedule, Span
+from bitfleet.data.streams import ORDERS, Chunk, Stream
+
+__all__ = [
+    "CLEAN",
+    "CORRUPTIONS",
+    "DATASET_NAMES",
+    "GENERATOR_VERSION",
+    "ORDERS",
+    "PREPROCESSING",
+    "UNLABELLED",
+    "Chunk",
+    "Dataset",
+    "Domain",
+    "Schedule",
+    "Shape",
+    "Span",
+    "Split",
+    "Stream",
+    "align_labels",
+    "corrupt",
+    "list_images",
+    "load_dataset",
+    "load_image",
+    "load_recording",
+]

@@ -1,0 +1,86 @@
+"""Labelled images in memory or on disk, and the matching of their labels to a model's."""
+
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bitfleet.errors import BitfleetError
+
+Shape = tuple[int, int, int]
+
+UNLABELLED = -1
+
+
+@dataclass(frozen=True)
+class Split:
+    """uint8 images [N, H, W, C], possibly memory-mapped, and their int64 labels [N]."""
+
+    images: np.ndarray
+    labels: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __getitem__(self, rows: slice | np.ndarray) -> "Split":
+        return Split(self.images[rows], self.labels[rows])
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """`held_out` is for calibration, search and tuning; `test` is for reporting alone."""
+
+    name: str
+    labels: tuple[str, ...]
+    shape: Shape
+    train: Split | None
+    held_out: Split
+    test: Split
+
+
+def label_key(label: str) -> str:
+    """What two spellings of a class share: file systems differ in case and in accent encoding."""
+    return " ".join(unicodedata.normalize("NFKC", label).casefold().replace("_", " ").split())
+
+
+def label_positions(names: Sequence[str], model_labels: Sequence[str], source: str) -> np.ndarray:
+    """The model's output for each of `names`. `source` says in an error whose names they are."""
+    positions = {label_key(label): index for index, label in enumerate(model_labels)}
+    positions.update({label: index for index, label in enumerate(model_labels)})
+    found = [positions.get(name, positions.get(label_key(name))) for name in names]
+    unknown = [name for name, index in zip(names, found, strict=True) if index is None]
+    if unknown:
+        raise BitfleetError(
+            f"{source} has classes that the model does not know: {some_of(unknown)}. "
+            f"The model's classes are {some_of(model_labels)}. Rename the classes, "
+            "or train on this data with `bitfleet train`."
+        )
+    return np.array(found, np.int64)
+
+
+def align_labels(dataset: Dataset, model_labels: Sequence[str]) -> Dataset:
+    """The data set with its labels renumbered, by name, as the model's outputs.
+
+    The data may lack some of the model's classes; a class that the model lacks is refused.
+    """
+    if tuple(model_labels) == dataset.labels:
+        return dataset
+    positions = label_positions(dataset.labels, model_labels, dataset.name)
+
+    def renumbered(split: Split) -> Split:
+        return Split(split.images, positions[split.labels])
+
+    return replace(
+        dataset,
+        labels=tuple(model_labels),
+        train=None if dataset.train is None else renumbered(dataset.train),
+        held_out=renumbered(dataset.held_out),
+        test=renumbered(dataset.test),
+    )
+
+
+def some_of(names: Sequence[object], limit: int = 10) -> str:
+    """A list short enough for an error message."""
+    shown = ", ".join(repr(str(name)) for name in names[:limit])
+    return shown if len(names) <= limit else f"{shown} and {len(names) - limit} more"

@@ -1,0 +1,93 @@
+"""A folder of frames that a camera recorded, in natural order, with or without labels."""
+
+import csv
+import os
+import unicodedata
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from bitfleet.data.dataset import UNLABELLED, Shape, Split, label_key, label_positions, some_of
+from bitfleet.data.images import IMAGE_SUFFIXES, list_images, natural_key, visible_entries
+from bitfleet.data.loading import check_shape
+from bitfleet.data.photo_cache import open_photo_cache
+from bitfleet.errors import BitfleetError
+
+LABELS_FILE = "labels.csv"
+MAX_LABELS_BYTES = 256 << 20
+
+
+def load_recording(folder: str | os.PathLike[str], shape: Shape, model_labels: Sequence[str]) -> Split:
+    """The frames, memory-mapped, for a `Stream` in the order `recorded`.
+
+    Labels come from `labels.csv` in the folder, or from subfolders named after the model's
+    classes. A frame without one has the label `UNLABELLED`.
+    """
+    folder = Path(folder).expanduser()
+    paths = list_images(folder)
+    if not paths:
+        raise BitfleetError(f"{folder} holds no images.")
+    table = next((e for e in visible_entries(folder) if e.name.lower() == LABELS_FILE), None)
+    names = _names_from_table(table, paths) if table else _names_from_folders(folder, paths)
+    if not table:
+        if set(map(label_key, names.values())).isdisjoint(map(label_key, model_labels)):
+            names = {}  # the subfolders are days or cameras, not classes
+        else:
+            paths.sort(key=lambda path: natural_key(path.name))
+
+    distinct = sorted(set(names.values()))
+    positions = label_positions(distinct, model_labels, str(table or folder))
+    position_of = dict(zip(distinct, positions, strict=True))
+    labels = [position_of[names[path]] if path in names else UNLABELLED for path in paths]
+    with open_photo_cache(folder, check_shape(shape), "recording") as cache:
+        cache.digests(paths)
+        return Split(cache.images(paths), np.array(labels, np.int64))
+
+
+def _names_from_folders(folder: Path, paths: list[Path]) -> dict[Path, str]:
+    return {path: path.relative_to(folder).parts[0] for path in paths if path.parent != folder}
+
+
+def _names_from_table(table: Path, paths: list[Path]) -> dict[Path, str]:
+    """Rows of `file,label`. Rows above the first that names an image file are headings."""
+    frames_called: dict[str, list[Path]] = defaultdict(list)
+    for path in paths:
+        frames_called[_file_key(path.relative_to(table.parent).as_posix())].append(path)
+    names: dict[Path, str] = {}
+    for line, cells in _read_rows(table):
+        name, label = (*cells, "")[:2]
+        if not names and Path(name).suffix.lower() not in IMAGE_SUFFIXES:
+            continue
+        found = frames_called[_file_key(name)]
+        if len(found) > 1:  # they differ only in letter case
+            found = [path for path in found if path == table.parent / name]
+        if not found:
+            raise BitfleetError(f"{table}, line {line}: there is no frame {name!r} in the folder.")
+        if label_key(names.setdefault(found[0], label)) != label_key(label):
+            both = some_of([names[found[0]], label])
+            raise BitfleetError(f"{table}, line {line}: {name!r} has two labels: {both}.")
+    if not names:
+        raise BitfleetError(
+            f"{table} names no frame. Each row is a file and its class, such as frame1.jpg,cat."
+        )
+    return {path: label for path, label in names.items() if label}
+
+
+def _read_rows(table: Path) -> list[tuple[int, list[str]]]:
+    """The rows that are not blank, with their line numbers."""
+    if table.stat().st_size > MAX_LABELS_BYTES:
+        raise BitfleetError(f"{table} is larger than the limit of {MAX_LABELS_BYTES >> 20} MiB.")
+    try:
+        text = table.read_text("utf-8-sig")
+        delimiter = max(",;\t", key=text.count)  # spreadsheets choose it by locale
+        reader = csv.reader(text.splitlines(), delimiter=delimiter, skipinitialspace=True)
+        rows = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
+    except (UnicodeDecodeError, csv.Error) as error:
+        raise BitfleetError(f"{table} is not CSV in UTF-8 ({error}). Save it as such.") from None
+    return [(line, cells) for line, cells in rows if any(cells)]
+
+
+def _file_key(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold().replace("\\", "/").removeprefix("./")
