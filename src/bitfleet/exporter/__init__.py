@@ -1,0 +1,1 @@
+"""Writers for ONNX, TFLite, Larq Compute Engine and C."""

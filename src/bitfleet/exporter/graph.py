@@ -1,0 +1,172 @@
+"""The small set of operations that a network is described in, whatever file it becomes.
+
+Every tensor is float32 and, as seen from here, [1, H, W, C]; a vector is [1, 1, 1, C].
+Arithmetic on tensors adds operators to their graph, while arithmetic on numpy arrays is done at
+once. One formula therefore serves both a frozen network and an adapting one.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Shape = tuple[int, int, int, int]
+Operation = Literal["add", "subtract", "multiply", "divide", "minimum", "maximum"]
+
+
+@dataclass(frozen=True)
+class Tensor:
+    """A value that the graph computes; `key` is the back end's own handle for it."""
+
+    graph: Graph
+    key: Any
+    shape: Shape
+
+    __array_ufunc__ = None  # makes `array * tensor` come here instead of to numpy
+
+    @property
+    def channels(self) -> int:
+        return self.shape[3]
+
+    def __add__(self, other: Value) -> Tensor:
+        return self.graph.combine("add", self, other)
+
+    def __sub__(self, other: Value) -> Tensor:
+        return self.graph.combine("subtract", self, other)
+
+    def __rsub__(self, other: Value) -> Tensor:
+        return self.graph.combine("subtract", other, self)
+
+    def __mul__(self, other: Value) -> Tensor:
+        return self.graph.combine("multiply", self, other)
+
+    def __truediv__(self, other: Value) -> Tensor:
+        return self.graph.combine("divide", self, other)
+
+    def __rtruediv__(self, other: Value) -> Tensor:
+        return self.graph.combine("divide", other, self)
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+
+Value = Tensor | Array | float
+"""A tensor, one constant a channel, or one constant for all."""
+
+
+class Affine(NamedTuple):
+    """A norm folded into one scale and one shift a channel."""
+
+    scale: Value
+    shift: Value
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return x * self.scale + self.shift
+
+    def threshold(self) -> Array | None:
+        """The input at which the output reaches zero, if comparing with it gives the sign."""
+        if isinstance(self.scale, Tensor) or isinstance(self.shift, Tensor):
+            return None
+        # A negative scale turns the comparison round, and a vanishing one has no crossing.
+        if np.min(self.scale) < 1e-12:
+            return None
+        return -np.asarray(self.shift) / self.scale
+
+
+def shape_of(*values: Value) -> Shape:
+    shapes = (value.shape if isinstance(value, Tensor) else np.shape(value) for value in values)
+    batch, height, width, channels = np.broadcast_shapes((1, 1, 1, 1), *shapes)
+    return batch, height, width, channels
+
+
+def convolved_shape(x: Tensor, weights: Array, stride: int, padding: int) -> Shape:
+    filters, kernel = weights.shape[:2]
+    height, width = ((size + 2 * padding - kernel) // stride + 1 for size in x.shape[1:3])
+    return 1, height, width, filters
+
+
+def pooled_shape(x: Tensor) -> Shape:
+    return 1, (x.shape[1] + 1) // 2, (x.shape[2] + 1) // 2, x.channels
+
+
+class Graph(ABC):
+    """A file format's way of writing each operation. Filters are [out, k, k, in / groups]."""
+
+    @abstractmethod
+    def image_input(self, name: str, shape: tuple[int, int, int]) -> Tensor:
+        """An input that callers fill as [1, H, W, C]."""
+
+    @abstractmethod
+    def vector_input(self, name: str, size: int) -> Tensor:
+        """An input that callers fill as [1, size]."""
+
+    @abstractmethod
+    def vector_output(self, name: str, x: Tensor) -> None:
+        """An output that callers read as [1, size]."""
+
+    @abstractmethod
+    def combine(self, operation: Operation, left: Value, right: Value) -> Tensor:
+        """Element by element, with broadcasting."""
+
+    @abstractmethod
+    def sqrt(self, x: Tensor) -> Tensor: ...
+
+    @abstractmethod
+    def softmax(self, x: Tensor) -> Tensor:
+        """Over the channels of a vector."""
+
+    @abstractmethod
+    def prelu(self, x: Tensor, slope: Array) -> Tensor: ...
+
+    @abstractmethod
+    def spatial_mean(self, x: Tensor) -> Tensor: ...
+
+    @abstractmethod
+    def average_pool(self, x: Tensor) -> Tensor:
+        """2 x 2 at stride 2, over the pixels that exist."""
+
+    @abstractmethod
+    def concatenate(self, parts: Sequence[Tensor]) -> Tensor:
+        """Along the channels."""
+
+    @abstractmethod
+    def slice(self, x: Tensor, start: int, stop: int) -> Tensor:
+        """Along the channels."""
+
+    @abstractmethod
+    def convolve(self, x: Tensor, weights: Array, bias: Array | None, stride: int, padding: int) -> Tensor:
+        """A float convolution, padded with zeros."""
+
+    @abstractmethod
+    def binary_convolve(
+        self, x: Tensor, before: Affine, weights: Array, stride: int, after: Affine | None
+    ) -> Tensor:
+        """after(sign(before(x)) * weights), where sign(0) and the k // 2 padding are +1.
+
+        `after` is constant. Without it the result is the integer sums themselves.
+        """
+
+    @abstractmethod
+    def serialise(self, metadata: Mapping[str, Any]) -> bytes:
+        """The finished file, carrying `metadata` as JSON."""
+
+    def dense(self, x: Tensor, matrix: Array, bias: Array | None = None) -> Tensor:
+        """matrix @ x + bias, for a vector x."""
+        return self.convolve(x, matrix[:, None, None, :], bias, stride=1, padding=0)
+
+    def channel_mean(self, x: Tensor) -> Tensor:
+        if x.channels == 1:
+            return x
+        return self.dense(x, np.full((1, x.channels), 1 / x.channels))
+
+    def split(self, x: Tensor, sizes: Sequence[int]) -> list[Tensor]:
+        if len(sizes) == 1:
+            return [x]
+        stops = np.cumsum(sizes).tolist()
+        return [self.slice(x, stop - size, stop) for size, stop in zip(sizes, stops, strict=True)]

@@ -1,0 +1,50 @@
+"""What an exported file says about itself: its labels, and how to prepare an image for it."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from bitfleet import __version__
+from bitfleet.data.images import PREPROCESSING
+from bitfleet.errors import BitfleetError
+from bitfleet.files import StrPath
+from bitfleet.model import Model
+
+
+def describe(model: Model) -> dict[str, Any]:
+    height, width, channels = model.architecture.input_shape
+    return {
+        "bitfleet": __version__,
+        "architecture": str(model.architecture),
+        "labels": list(model.labels),
+        "preprocessing": {
+            "height": height,
+            "width": width,
+            "colour": "grey" if channels == 1 else "RGB",
+            "steps": PREPROCESSING,
+        },
+    }
+
+
+def read_metadata(path: StrPath) -> dict[str, Any]:
+    """The description inside an ONNX, TFLite or Larq file that bitfleet wrote."""
+    content = Path(path).read_bytes()
+    try:
+        return dict(json.loads(_tflite_entry(content) if content[4:8] == b"TFL3" else _onnx_entry(content)))
+    except Exception as error:  # the two parsers raise many kinds on a damaged file
+        raise BitfleetError(f"{path} is not a file that `bitfleet export` wrote") from error
+
+
+def _tflite_entry(content: bytes) -> bytes:
+    from bitfleet.exporter.tflite_file import read_tflite
+
+    model = read_tflite(content)
+    (entry,) = (entry for entry in model.metadata if entry.name == b"bitfleet")
+    return bytes(model.buffers[entry.buffer].data)
+
+
+def _onnx_entry(content: bytes) -> str:
+    import onnx
+
+    (entry,) = (entry for entry in onnx.load_from_string(content).metadata_props if entry.key == "bitfleet")
+    return str(entry.value)

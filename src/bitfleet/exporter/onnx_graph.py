@@ -1,0 +1,181 @@
+"""The ONNX back end. Tensors are NCHW inside the graph, as ONNX convolutions require."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from onnx import NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
+
+from bitfleet.exporter.graph import (
+    Affine,
+    Array,
+    Graph,
+    Operation,
+    Shape,
+    Tensor,
+    Value,
+    convolved_shape,
+    pooled_shape,
+    shape_of,
+)
+
+# The onnx package's own defaults are newer than the newest ONNX Runtime accepts.
+OPSET = 13
+IR_VERSION = 7
+
+_OPERATORS = {
+    "add": "Add",
+    "subtract": "Sub",
+    "multiply": "Mul",
+    "divide": "Div",
+    "minimum": "Min",
+    "maximum": "Max",
+}
+
+
+class OnnxGraph(Graph):
+    def __init__(self) -> None:
+        self._nodes: list[NodeProto] = []
+        self._constants: list[TensorProto] = []
+        self._inputs: list[ValueInfoProto] = []
+        self._outputs: list[ValueInfoProto] = []
+
+    def constant(self, value: Any, dtype: type = np.float32) -> str:
+        name = f"c{len(self._constants)}"
+        self._constants.append(numpy_helper.from_array(np.asarray(value, dtype), name))
+        return name
+
+    def node(self, operator: str, *inputs: str, **attributes: Any) -> str:
+        name = f"t{len(self._nodes)}"
+        self._nodes.append(helper.make_node(operator, inputs, [name], **attributes))
+        return name
+
+    def operand(self, value: Value) -> str:
+        if isinstance(value, Tensor):
+            return str(value.key)
+        return self.constant(np.reshape(value, (1, -1, 1, 1)))
+
+    def apply(self, operator: str, shape: Shape, *inputs: Value, **attributes: Any) -> Tensor:
+        return Tensor(self, self.node(operator, *map(self.operand, inputs), **attributes), shape)
+
+    def image_input(self, name: str, shape: tuple[int, int, int]) -> Tensor:
+        self._inputs.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, (1, *shape)))
+        return Tensor(self, self.node("Transpose", name, perm=(0, 3, 1, 2)), (1, *shape))
+
+    def vector_input(self, name: str, size: int) -> Tensor:
+        self._inputs.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, (1, size)))
+        return Tensor(self, self._reshape(name, (1, size, 1, 1)), (1, 1, 1, size))
+
+    def vector_output(self, name: str, x: Tensor) -> None:
+        self._nodes.append(helper.make_node("Flatten", [x.key], [name]))
+        self._outputs.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, (1, x.channels)))
+
+    def combine(self, operation: Operation, left: Value, right: Value) -> Tensor:
+        return self.apply(_OPERATORS[operation], shape_of(left, right), left, right)
+
+    def sqrt(self, x: Tensor) -> Tensor:
+        return self.apply("Sqrt", x.shape, x)
+
+    def softmax(self, x: Tensor) -> Tensor:
+        return self.apply("Softmax", x.shape, x, axis=1)
+
+    def prelu(self, x: Tensor, slope: Array) -> Tensor:
+        return self.per_channel(self.apply("Relu", x.shape, x), 1 - slope) + self.per_channel(x, slope)
+
+    def per_channel(self, x: Tensor, scale: Value, shift: Value | None = None) -> Tensor:
+        """x * scale + shift for constants, as a depthwise convolution.
+
+        ONNX Runtime runs this in its blocked layout and merges an Add into it. It is slower at
+        PRelu, and it would fold a Mul into the binary filters before it, rounding their sums.
+        """
+        bias = None if shift is None else np.asarray(shift)
+        return self.convolve(x, np.asarray(scale).reshape(-1, 1, 1, 1), bias, stride=1, padding=0)
+
+    def spatial_mean(self, x: Tensor) -> Tensor:
+        return self.apply("GlobalAveragePool", (1, 1, 1, x.channels), x)
+
+    def average_pool(self, x: Tensor) -> Tensor:
+        pads = (0, 0, x.shape[1] % 2, x.shape[2] % 2)
+        window = {"kernel_shape": (2, 2), "strides": (2, 2), "pads": pads}
+        return self.apply("AveragePool", pooled_shape(x), x, count_include_pad=0, **window)
+
+    def concatenate(self, parts: Sequence[Tensor]) -> Tensor:
+        if len(parts) == 1:
+            return parts[0]
+        channels = sum(part.channels for part in parts)
+        return self.apply("Concat", (*parts[0].shape[:3], channels), *parts, axis=1)
+
+    def slice(self, x: Tensor, start: int, stop: int) -> Tensor:
+        bounds = (self.constant([value], np.int64) for value in (start, stop, 1))
+        return Tensor(self, self.node("Slice", x.key, *bounds), (*x.shape[:3], stop - start))
+
+    def convolve(self, x: Tensor, weights: Array, bias: Array | None, stride: int, padding: int) -> Tensor:
+        filters = self.constant(weights.transpose(0, 3, 1, 2))
+        geometry = self.geometry(x, weights, stride, padding)
+        biases = [] if bias is None else [self.constant(bias)]
+        key = self.node("Conv", x.key, filters, *biases, **geometry)
+        return Tensor(self, key, convolved_shape(x, weights, stride, padding))
+
+    def dense(self, x: Tensor, matrix: Array, bias: Array | None = None) -> Tensor:
+        terms = [self.constant(term) for term in (matrix, bias) if term is not None]
+        product = self.node("Gemm", self.node("Flatten", x.key), *terms, transB=1)
+        return Tensor(self, self._reshape(product, (1, -1, 1, 1)), (1, 1, 1, len(matrix)))
+
+    def binary_convolve(
+        self, x: Tensor, before: Affine, weights: Array, stride: int, after: Affine | None
+    ) -> Tensor:
+        # With n = 1 where the sign is -1, sign = 1 - 2n, and padding n with 0 pads signs with +1.
+        negative = self.node("Cast", self.is_negative(x, before), to=TensorProto.FLOAT)
+        padding = weights.shape[1] // 2
+        key = self.node(
+            "Conv",
+            negative,
+            self._unpacked_filters(weights),
+            self.constant(weights.sum(axis=(1, 2, 3))),
+            **self.geometry(x, weights, stride, padding),
+        )
+        sums = Tensor(self, key, convolved_shape(x, weights, stride, padding))
+        return sums if after is None else self.per_channel(sums, *after)
+
+    def is_negative(self, x: Tensor, norm: Affine) -> str:
+        """A Boolean tensor. The Sign operator would not do: it leaves zeros as they are."""
+        threshold = norm.threshold()
+        if threshold is not None:
+            return self.node("Less", x.key, self.operand(threshold))
+        return self.node("Less", (x * norm.scale).key, self.operand(norm.shift * -1.0))
+
+    @staticmethod
+    def geometry(x: Tensor, weights: Array, stride: int, padding: int) -> dict[str, Any]:
+        return {
+            "kernel_shape": weights.shape[1:3],
+            "strides": (stride, stride),
+            "pads": (padding,) * 4,
+            "group": x.channels // weights.shape[3],
+        }
+
+    def _unpacked_filters(self, weights: Array) -> str:
+        """-2 * weights, stored at one bit each. The runtime folds these nodes away as it loads."""
+        filters = weights.transpose(0, 3, 1, 2)
+        packed = self.constant(np.packbits(filters < 0, bitorder="little")[:, None], np.uint8)
+        positions = self.constant(np.arange(8), np.uint8)
+        shifted = self.node("BitShift", packed, positions, direction="RIGHT")
+        bits = self.node("Mod", shifted, self.constant(2, np.uint8))
+        bits = self.node("Cast", bits, to=TensorProto.FLOAT)
+        values = self.node("Sub", self.node("Mul", bits, self.constant(4)), self.constant(2))
+        return self._reshape(values, filters.shape)
+
+    def _reshape(self, name: str, shape: Sequence[int]) -> str:
+        return self.node("Reshape", name, self.constant(shape, np.int64))
+
+    def serialise(self, metadata: Mapping[str, Any]) -> bytes:
+        model = helper.make_model(
+            helper.make_graph(self._nodes, "bitfleet", self._inputs, self._outputs, self._constants),
+            ir_version=IR_VERSION,
+            opset_imports=[helper.make_opsetid("", OPSET)],
+            producer_name="bitfleet",
+        )
+        helper.set_model_props(model, {"bitfleet": json.dumps(metadata, ensure_ascii=False)})
+        return bytes(model.SerializeToString())

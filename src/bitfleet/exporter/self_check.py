@@ -1,0 +1,74 @@
+"""Decides whether an exported file computes what the native runtime computes.
+
+Two right implementations usually agree to five digits. Now and then rounding moves a value across
+a sign's threshold, and that image's logits then differ visibly. A wrong file, however, is off on
+nearly every image. So the check counts images that match closely. It does not compare top-1
+classes, which near ties would upset and a wrong file can get right.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from bitfleet.errors import BitfleetError
+from bitfleet.exporter.graph import Array
+from bitfleet.model import Architecture, Shape
+
+FLIPS_PER_SIGN = 5e-7  # a few times the rate seen between any two engines
+
+
+class Agreement(NamedTuple):
+    images: int
+    matching: int  # images whose logits differ by rounding alone
+    same_class: int
+
+    def __str__(self) -> str:
+        return f"{self.images} images, {self.matching} with the same logits, {self.same_class} the same class"
+
+
+def check_images(shape: Shape, count: int, seed: int = 0) -> Array:
+    """uint8 images that differ in colour, contrast and grain, so that their logits differ too."""
+    rng = np.random.default_rng(seed)
+    height, width, channels = shape
+    images = np.empty((count, *shape), np.uint8)
+    for image in images:
+        pattern = np.zeros(shape)
+        for cell in 2 ** np.arange(max(height, width).bit_length() - 1):
+            coarse = rng.normal(0, rng.uniform(0.1, 1), (height // cell + 1, width // cell + 1, channels))
+            pattern += coarse[np.arange(height) // cell][:, np.arange(width) // cell]
+        contrast = rng.uniform(8, 70) / pattern.std()
+        image[...] = (pattern * contrast + rng.uniform(70, 185, channels)).clip(0, 255)
+    return images
+
+
+def as_input(images: Array) -> Array:
+    """uint8 pixels as the floats in 0..1 that exported graphs take."""
+    return images.astype(np.float32) / np.float32(255)
+
+
+def matching_logits(logits: Array, native: Array) -> Array:
+    """For each image, whether its logits differ from the native ones by rounding alone."""
+    tolerance = 1e-3 * native.std(axis=0).mean() + 2e-5 * np.abs(native).max()
+    return np.asarray(np.abs(logits - native).max(axis=1) <= tolerance)
+
+
+def require_enough(matches: Array, architecture: Architecture | None, what: str) -> None:
+    """Raise unless as many images match as sign flips would leave in a network of this size."""
+    signs = sum(math.prod(layer.input_shape) for layer in architecture.layers) if architecture else 0
+    expected = len(matches) * math.exp(-FLIPS_PER_SIGN * signs)
+    if matches.sum() < max(1, 0.6 * expected):
+        raise BitfleetError(
+            f"the export failed its check, so nothing was written: its {what} match the native "
+            f"runtime's on only {matches.sum()} of {len(matches)} images. This is a fault in bitfleet."
+        )
+
+
+def require_agreement(logits: Array, native: Array, architecture: Architecture | None = None) -> Agreement:
+    """Raise unless `logits` [N, classes] are the native ones, but for the odd flipped sign."""
+    if not (np.isfinite(logits).all() and np.isfinite(native).all()):
+        raise BitfleetError("the export failed its check, so nothing was written: some logits are not finite")
+    matches = matching_logits(logits, native)
+    require_enough(matches, architecture, "logits")
+    same_class = logits.argmax(axis=1) == native.argmax(axis=1)
+    return Agreement(len(matches), int(matches.sum()), int(same_class.sum()))
