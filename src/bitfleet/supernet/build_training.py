@@ -1,0 +1,20 @@
+"""Builds `bitfleet.supernet._training`; setup.py runs this from the project's root."""
+
+import sys
+from pathlib import Path
+
+from cffi import FFI
+
+NATIVE = Path("src/bitfleet/supernet/native")
+
+ffi = FFI()
+ffi.cdef((NATIVE / "training_block.h").read_text())
+ffi.set_source(
+    "bitfleet.supernet._training",
+    '#include <stdint.h>\n#include "training_block.h"',
+    sources=[(NATIVE / "training_block.c").as_posix()],
+    depends=[path.as_posix() for path in NATIVE.glob("*.h")],
+    include_dirs=[NATIVE.as_posix()],
+    # Without these two, GCC will not vectorise loops that compare or round floats.
+    extra_compile_args=[] if sys.platform == "win32" else ["-O3", "-fno-trapping-math", "-fno-wrapv"],
+)

@@ -1,0 +1,56 @@
+"""A training run's state on disk: weights, optimiser and position, as safetensors."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import safetensors
+import safetensors.torch
+import torch
+
+from bitfleet.errors import BitfleetError
+from bitfleet.files import write_atomically
+from bitfleet.supernet.sandwich import Sandwich
+
+FORMAT_VERSION = 1
+
+
+@dataclass
+class Position:
+    steps: int = 0
+    seconds: float = 0.0
+    progress: float = 0.0  # of the learning-rate schedule, 0..1
+
+
+def save_checkpoint(path: Path, sandwich: Sandwich, position: Position, run: dict[str, Any]) -> None:
+    tensors = {}
+    for name, tensor in sandwich.net.tensors.items():
+        tensors[name] = tensor.detach()
+        tensors |= {f"{name}.{key}": value for key, value in sandwich.optimiser.state[tensor].items()}
+    entry = {"version": FORMAT_VERSION, "position": asdict(position), "run": run}
+    write_atomically(path, safetensors.torch.save(tensors, {"bitfleet_checkpoint": json.dumps(entry)}))
+
+
+def load_checkpoint(path: Path, sandwich: Sandwich, run: dict[str, Any]) -> Position:
+    """Restore the weights and optimiser, if the checkpoint is of this very run."""
+    advice = "delete it to start again, or choose another --out"
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            entry = json.loads((file.metadata() or {})["bitfleet_checkpoint"])
+            stored = {name: file.get_tensor(name).clone() for name in list(file.keys())}
+        if entry["version"] > FORMAT_VERSION:
+            raise BitfleetError(f"{path} was written by a newer bitfleet; upgrade, or {advice}")
+        if changed := [key for key, value in run.items() if entry["run"].get(key) != value]:
+            raise BitfleetError(f"{path} is from a run with different {', '.join(changed)}; {advice}")
+        with torch.no_grad():
+            for name, tensor in sandwich.net.tensors.items():
+                tensor.copy_(stored[name])
+                sandwich.optimiser.state[tensor] = {
+                    key.partition(".")[2]: value.to(tensor.device)
+                    for key, value in stored.items()
+                    if key.startswith(f"{name}.")
+                }
+        return Position(**entry["position"])
+    except (safetensors.SafetensorError, KeyError, TypeError, ValueError, RuntimeError) as error:
+        raise BitfleetError(f"{path} is damaged; {advice}") from error
