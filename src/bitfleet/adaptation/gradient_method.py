@@ -43,7 +43,9 @@ class GradientMethod(Method):
             self.statistics = chosen.Rule(self.network, self.state, chosen.Settings(), source)
         else:
             self.statistics = Statistics(self.network, self.state, None, source)
-        self.learner = Learner(self._trained_parameters(source), self.state, self.settings)
+        module = self.network.module
+        weights = [*module.parameters(), *module.buffers()]
+        self.learner = Learner(self._trained_parameters(source), self.state, self.settings, weights)
 
     def _trained_parameters(self, source: SourceData) -> list[Tensor]:
         return self.network.norm_parameters(slice(self.settings.frozen_norms, None))

@@ -1,6 +1,6 @@
 """The trained parameters as one flat vector, with their gradient and optimiser."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Literal
 
@@ -29,7 +29,13 @@ class LearnerSettings(settings.Settings):
 class Learner:
     """Makes `parameters` views of `self.values`, so that every update is one vector operation."""
 
-    def __init__(self, parameters: Sequence[Tensor], state: State, settings: LearnerSettings):
+    def __init__(
+        self,
+        parameters: Sequence[Tensor],
+        state: State,
+        settings: LearnerSettings,
+        frozen: Iterable[Tensor] = (),
+    ):
         if not parameters:
             raise BitfleetError(
                 "there is nothing to train: the model has no BatchNorm, GroupNorm or LayerNorm "
@@ -43,6 +49,8 @@ class Learner:
         self.values = self.source.clone()
         self.peak_saved_bytes = 0
         self._point_at(self.values)
+        # Autograd saves weights too, but they take no further memory.
+        self._weights = {tensor.untyped_storage().data_ptr() for tensor in (self.values, *frozen)}
         for tensor in self.parameters:
             tensor.requires_grad_(True)
 
@@ -58,8 +66,9 @@ class Learner:
         saved: dict[int, int] = {}
 
         def note_size(tensor: Tensor) -> Tensor:
-            if not isinstance(tensor, torch.nn.Parameter):
-                saved[tensor.data_ptr()] = tensor.nbytes
+            storage = tensor.untyped_storage()
+            if storage.data_ptr() not in self._weights:
+                saved[storage.data_ptr()] = storage.nbytes()
             return tensor.detach()
 
         with torch.enable_grad(), torch.autograd.graph.saved_tensors_hooks(note_size, lambda t: t):
