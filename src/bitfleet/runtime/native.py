@@ -1,0 +1,69 @@
+"""The compiled core, and Python's values in its terms."""
+
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bitfleet.errors import BitfleetError, unknown_name
+from bitfleet.model import Architecture
+from bitfleet.model.model_file import shape_words
+from bitfleet.runtime._core import ffi, lib
+
+__all__ = ["ffi", "lib"]
+
+CORE_FOLDER = Path(__file__).parent / "core"
+CACHE_LINE = 64
+
+
+def text(pointer: Any) -> str:
+    return ffi.string(pointer).decode()
+
+
+METHODS = tuple(text(lib.bf_method_name(index)) for index in range(lib.BF_METHOD_COUNT))
+_KERNEL_IDS = {text(lib.bf_kernels_name(index)): index for index in range(1, lib.BF_KERNELS_COUNT)}
+KERNELS = tuple(_KERNEL_IDS)
+
+
+@cache
+def available_kernels() -> tuple[str, ...]:
+    """The kernels that this processor can run, the fastest last."""
+    return tuple(name for name, index in _KERNEL_IDS.items() if lib.bf_kernels_available(index))
+
+
+def method_id(method: str) -> int:
+    if method not in METHODS:
+        raise unknown_name("method", str(method), METHODS)
+    return METHODS.index(method)
+
+
+def kernels_id(kernels: str) -> int:
+    if kernels not in _KERNEL_IDS:
+        raise unknown_name("kernels", str(kernels), KERNELS)
+    return _KERNEL_IDS[kernels]
+
+
+def check(status: int, subject: object) -> None:
+    if status != lib.BF_OK:
+        raise BitfleetError(f"cannot use {subject}: {text(lib.bf_status_text(status))}")
+
+
+def calibrated_shape(architecture: Architecture) -> Any:
+    """The `bf_shape` of a calibrated model."""
+    if len(architecture.blocks) > lib.BF_MAX_BLOCKS:
+        check(lib.BF_BAD_SHAPE, architecture)
+    words = shape_words(architecture, architecture.adapter_rank, architecture.prior_norm_count)
+    return ffi.new("bf_shape *", [*words, architecture.blocks])
+
+
+def aligned_bytes(size: int) -> NDArray[np.uint8]:
+    """Memory that starts at a cache line."""
+    padded = np.empty(size + CACHE_LINE, np.uint8)
+    start = -padded.ctypes.data % CACHE_LINE
+    return padded[start : start + size]
+
+
+def floats(array: NDArray[np.float32]) -> Any:
+    return ffi.from_buffer("float[]", array)

@@ -1,0 +1,225 @@
+"""A model that predicts and adapts, frame by frame, in the C core."""
+
+import threading
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from bitfleet.errors import BitfleetError
+from bitfleet.files import StrPath, write_atomically
+from bitfleet.model import Architecture, Model, Shape
+from bitfleet.model.model_file import encode_model, load_model, read_sealed
+from bitfleet.model.network import Floats
+from bitfleet.runtime.baking import bake
+from bitfleet.runtime.memory import make_config, plan
+from bitfleet.runtime.native import METHODS, aligned_bytes, available_kernels, check, ffi, floats, lib
+from bitfleet.runtime.settings import read_settings
+
+ModelSource = StrPath | bytes | Model
+STATE_MAGIC = b"BFST"
+WORK = np.dtype([(name, np.uint32) for name, _ in ffi.typeof("bf_work").fields])
+_BYTES, _FLOATS = ffi.typeof("uint8_t[]"), ffi.typeof("float[]")
+_UINT8, _FLOAT32 = np.dtype(np.uint8), np.dtype(np.float32)
+
+
+def _name(source: object, kind: str) -> str:
+    return f"this {kind}" if isinstance(source, bytes | bytearray | memoryview | Model) else str(source)
+
+
+def read_state(source: StrPath | bytes) -> tuple[bytes, str, dict[str, Any]]:
+    """A state file's bytes, and the method and settings that it was saved under."""
+    state = read_sealed(source, STATE_MAGIC, "state")
+    config = ffi.new("bf_config *")
+    check(lib.bf_read_state_config(state, len(state), config), _name(source, "state"))
+    method = METHODS[config.method]
+    return state, method, read_settings(method, config.settings)
+
+
+def as_frames(images: ArrayLike, shape: Shape, *, batch: bool) -> NDArray[np.uint8]:
+    """Contiguous uint8 images of the given shape. Grey ones may lack their last axis."""
+    array = np.asarray(images)
+    found = array.shape[1:] if batch else array.shape
+    if array.dtype != np.uint8 or (found != shape and (*found, 1) != shape):
+        wanted = ", ".join(map(str, ["N", *shape] if batch else shape))
+        raise BitfleetError(
+            f"this model takes uint8 [{wanted}] (height, width, channels; 0 to 255), "
+            f"not {array.dtype} {list(array.shape)}"
+        )
+    return np.ascontiguousarray(array)
+
+
+class Runtime:
+    """Calls release the GIL. Several threads may share a runtime, and then take turns."""
+
+    def __init__(
+        self,
+        model: ModelSource,
+        method: str = "prior-norm",
+        *,
+        ram_budget: int | None = None,
+        threads: int = 1,
+        kernels: str | None = None,
+        weights_in_flash: bool | None = None,
+        **settings: Any,
+    ) -> None:
+        config = make_config(method, kernels, ram_budget, threads, weights_in_flash, settings)
+        self.method = method
+        self.kernels = kernels or available_kernels()[-1]
+        self.settings = read_settings(method, config.settings)
+        if self.kernels not in available_kernels():
+            raise BitfleetError(
+                f"this processor runs {', '.join(available_kernels())} kernels, not {kernels}"
+            )
+
+        name = _name(model, "model")
+        content = encode_model(model) if isinstance(model, Model) else read_sealed(model)
+        self._file = aligned_bytes(len(content))
+        self._file[:] = np.frombuffer(content, np.uint8)
+        file, shape = ffi.from_buffer(self._file), ffi.new("bf_shape *")
+        check(lib.bf_read_model(file, len(content), shape), name)
+        self.input_shape: Shape = (shape.height, shape.width, shape.channels)
+        self.classes: int = shape.classes
+        self._feature_width: int = shape.blocks[shape.block_count - 1].width
+
+        self.memory = plan(shape, config, name)
+        if ram_budget is not None and self.memory.total_bytes > ram_budget:
+            raise BitfleetError(
+                f"{name} needs {self.memory.total_bytes:,} bytes of RAM with {method}; "
+                f"the budget is {int(ram_budget):,}"
+            )
+        if config.threads > 1 and (pool := lib.bf_host_open_pool(config.threads)):
+            config.pool = self._pool = ffi.gc(pool, lib.bf_host_close_pool)
+            config.parallel_for = ffi.addressof(lib, "bf_host_parallel_for")
+        self._arena = aligned_bytes(self.memory.arena_bytes)
+        opened = ffi.new("bf_runtime **")
+        check(
+            lib.bf_open(file, len(content), config, ffi.from_buffer(self._arena), len(self._arena), opened),
+            name,
+        )
+        self.handle = opened[0]  # the `bf_runtime *`; hold `lock` while using it
+        self.lock = threading.Lock()
+
+    @classmethod
+    def from_state(cls, model: ModelSource, state: StrPath | bytes, **options: Any) -> "Runtime":
+        """Resume a saved state, with the method and settings that it was saved under."""
+        _, method, settings = read_state(state)
+        runtime = cls(model, method, **settings | options)
+        runtime.load_state(state)
+        return runtime
+
+    @cached_property
+    def model(self) -> Model:
+        """The model as it was loaded."""
+        return load_model(self._file.tobytes())
+
+    @property
+    def architecture(self) -> Architecture:
+        return self.model.architecture
+
+    @cached_property
+    def labels(self) -> tuple[str, ...]:
+        return self.model.labels
+
+    def step(self, image: ArrayLike) -> Floats:
+        """The logits of one uint8 [height, width, channels] image. The model then adapts to it."""
+        if not (
+            type(image) is np.ndarray
+            and image.dtype is _UINT8
+            and image.shape == self.input_shape
+            and image.flags.c_contiguous
+        ):
+            image = as_frames(image, self.input_shape, batch=False)
+        logits = np.empty(self.classes, _FLOAT32)
+        with self.lock:
+            lib.bf_step(self.handle, ffi.from_buffer(_BYTES, image), ffi.from_buffer(_FLOATS, logits))
+        return logits
+
+    def run(
+        self,
+        images: ArrayLike,
+        *,
+        work: NDArray[np.void] | None = None,
+        nanoseconds: NDArray[np.uint64] | None = None,
+    ) -> Floats:
+        """One `step` for each image, as logits [N, classes].
+
+        `work` (dtype `WORK`) and `nanoseconds` (uint64), if given, receive what each frame cost.
+        """
+        frames = as_frames(images, self.input_shape, batch=True)
+        logits = np.empty((len(frames), self.classes), np.float32)
+        reports = (
+            _report(work, WORK, "bf_work[]", frames),
+            _report(nanoseconds, np.uint64, "uint64_t[]", frames),
+        )
+        with self.lock:
+            lib.bf_host_run(
+                self.handle, ffi.from_buffer(_BYTES, frames), len(frames), floats(logits), *reports
+            )
+        return logits
+
+    def predict(self, images: ArrayLike) -> Floats:
+        """Logits [N, classes] with the present state, which does not change."""
+        return self._predict(as_frames(images, self.input_shape, batch=True), ffi.NULL)
+
+    def features(self, images: ArrayLike) -> Floats:
+        """The head's input [N, features] with the present state, which does not change."""
+        frames = as_frames(images, self.input_shape, batch=True)
+        features = np.empty((len(frames), self._feature_width), np.float32)
+        self._predict(frames, floats(features))
+        return features
+
+    def _predict(self, frames: NDArray[np.uint8], features: Any) -> Floats:
+        logits = np.empty((len(frames), self.classes), np.float32)
+        with self.lock:
+            lib.bf_host_predict(
+                self.handle, ffi.from_buffer(_BYTES, frames), len(frames), floats(logits), features
+            )
+        return logits
+
+    def reset(self) -> None:
+        """Forget everything learned, exactly."""
+        with self.lock:
+            lib.bf_reset(self.handle)
+
+    def state_bytes(self) -> bytes:
+        """What `save_state` writes."""
+        state = bytearray(lib.bf_state_bytes(self.handle))
+        with self.lock:
+            check(lib.bf_save_state(self.handle, ffi.from_buffer(state), len(state)), "this runtime")
+        return bytes(state)
+
+    def save_state(self, path: StrPath) -> None:
+        write_atomically(path, self.state_bytes())
+
+    def load_state(self, source: StrPath | bytes) -> None:
+        """Resume from a state of the same model and method. One that is refused changes nothing."""
+        state, method, _ = read_state(source)
+        name = _name(source, "state")
+        with self.lock:
+            status = lib.bf_load_state(self.handle, state, len(state))
+        if status == lib.BF_OTHER_METHOD:
+            raise BitfleetError(f"cannot use {name}: it was saved by the method {method}, not {self.method}")
+        check(status, name)
+
+    def adapted_model(self) -> Model:
+        """A model that predicts, with no method, what this runtime predicts now."""
+        norms = np.empty((4, lib.bf_norm_channels(self.handle)), np.float32)
+        head_weights = np.empty((self.classes, self._feature_width), np.float32)
+        with self.lock:
+            lib.bf_read_adapted(self.handle, *map(floats, norms), floats(head_weights))
+        return bake(self.model, norms, head_weights)
+
+    def __reduce__(self) -> Any:
+        raise TypeError("a Runtime cannot be copied or pickled; use Runtime.from_state(model, state_bytes())")
+
+
+def _report(array: NDArray[Any] | None, dtype: Any, c_type: str, frames: NDArray[np.uint8]) -> Any:
+    if array is None:
+        return ffi.NULL
+    if array.dtype != dtype or array.shape != (len(frames),):
+        raise BitfleetError(
+            f"a report on {len(frames)} frames needs np.empty({len(frames)}, {np.dtype(dtype)})"
+        )
+    return ffi.from_buffer(c_type, array, require_writable=True)
