@@ -1,0 +1,67 @@
+"""Which source images calibrate a subnet, and which score it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bitfleet.data import Dataset, Split, load_dataset
+from bitfleet.errors import BitfleetError
+from bitfleet.model import Supernet
+
+CALIBRATION_IMAGES = 1000
+SCORING_IMAGES = 4000
+# With fewer held-out images than this, scoring needs them all.
+ENOUGH_TO_DIVIDE = 600
+MOST_PIXELS = 2**25  # in either part, so that large images fit in RAM
+
+
+@dataclass(frozen=True)
+class SourceImages:
+    """Any leading rows of either part hold the classes in about the data set's proportions."""
+
+    calibration: Split
+    scoring: Split
+    disjoint: bool
+
+
+def source_dataset(supernet: Supernet, data: str | None = None) -> Dataset:
+    """`data` at the supernet's image size; by default, what the supernet was trained on."""
+    if data is not None:
+        return load_dataset(data, supernet.space.input_shape)
+    if not (trained_on := supernet.metadata.get("data")):
+        raise BitfleetError("this supernet does not say what it was trained on; give --data")
+    if Path(trained_on).is_absolute() and not Path(trained_on).is_dir():
+        raise BitfleetError(f"this supernet was trained on {trained_on}, which is not here; give --data")
+    return load_dataset(trained_on, supernet.space.input_shape)
+
+
+def spread_order(labels: NDArray[np.int64], seed: int) -> NDArray[np.intp]:
+    """A random order that opens with one image of each class and spaces the others evenly."""
+    rng = np.random.default_rng(seed)
+    position = np.empty(len(labels))
+    for label in np.unique(labels):
+        rows = rng.permutation(np.flatnonzero(labels == label))
+        position[rows] = (np.arange(len(rows)) + rng.random()) / len(rows)
+        position[rows[0]] -= 1
+    return np.argsort(position, kind="stable")
+
+
+def divide(dataset: Dataset) -> SourceImages:
+    """The division takes no seed: what reflux has trained on must never score a later search."""
+    held_out, train = dataset.held_out, dataset.train
+    if not len(held_out):
+        raise BitfleetError(f"{dataset.name} has no held-out images to calibrate and score a model on")
+    fitting = MOST_PIXELS // (dataset.shape[0] * dataset.shape[1])
+    classes = len(dataset.labels)
+    wanted = min(max(CALIBRATION_IMAGES, 8 * classes), fitting)
+    most_scored = min(SCORING_IMAGES, fitting)
+    order = spread_order(held_out.labels, 0)
+    if len(held_out) >= max(ENOUGH_TO_DIVIDE, 12 * classes):
+        count = min(wanted, len(held_out) // 3)
+        return SourceImages(held_out[order[:count]], held_out[order[count:][:most_scored]], disjoint=True)
+    scoring = held_out[order[:most_scored]]
+    if train is not None and len(train):
+        return SourceImages(train[spread_order(train.labels, 0)[:wanted]], scoring, disjoint=True)
+    return SourceImages(scoring, scoring, disjoint=False)

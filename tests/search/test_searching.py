@@ -1,0 +1,120 @@
+import random
+from collections import Counter
+
+import pytest
+from bitfleet.model.model_file import encode_model
+from bitfleet.runtime import Runtime
+
+from bitfleet.device_profiles import Budget, estimate_cost, load_profile
+from bitfleet.errors import BitfleetError
+from bitfleet.model import SearchSpace, random_supernet
+from bitfleet.search import Scorer, SearchSettings, search
+from bitfleet.search.feasible import FeasibleSpace
+
+SPACE = SearchSpace.for_input((28, 28, 1), 10)
+PHONE = load_profile("pixel-1")
+
+
+class KnownScores:
+    """A scorer whose best architecture is known, and which counts what it is asked."""
+
+    supernet = random_supernet(SPACE)
+
+    def __init__(self, score, full_score=None, seed=0):
+        self._score, self.full_score, self.seed = score, full_score or score, seed
+        self.asked = Counter()
+
+    def score(self, architecture, runs):
+        self.asked[architecture] += 1
+        return self._score(architecture)
+
+    def deployable(self, architecture):
+        return self.supernet.extract(architecture)
+
+
+def likeness(architecture):
+    wanted = SPACE.parse("64-64k1g2-64k3-128k3g2s2-128k1-192k3g2-192k3s2-256k1g2")
+    return 0.8 + 0.015 * sum(a == b for a, b in zip(architecture.blocks, wanted.blocks, strict=False))
+
+
+def test_defaults_are_the_papers():
+    settings = SearchSettings()
+    assert (settings.simulations, settings.runs, settings.alpha, settings.beta) == (500, 3, 1, 0.05)
+
+
+def test_the_tree_beats_random_draws_at_equal_evaluations():
+    margins = []
+    for seed in range(3):
+        result = search(KnownScores(likeness, seed=seed), PHONE, settings=SearchSettings(300, beta=0))
+        rng, anything = random.Random(seed), FeasibleSpace(SPACE, lambda _: True, SPACE.smallest())
+        margins.append(result.accuracy - max(likeness(anything.complete((), rng)) for _ in result.candidates))
+    assert min(margins) > 0
+
+
+def test_reward_charges_the_largest_share_of_any_limit():
+    budget = Budget(parameters=400_000, flops=30_000_000)
+    result = search(KnownScores(likeness), PHONE, budget, settings=SearchSettings(40, alpha=2, beta=0.1))
+    for architecture, accuracy, _, reward in result.candidates:
+        share = max(architecture.parameters / 400_000, architecture.flops / 30_000_000)
+        assert share <= 1
+        assert reward == pytest.approx(2 * accuracy - 0.1 * share)
+    assert result.finalists[0].reward == max(candidate.reward for candidate in result.candidates)
+
+
+def test_a_lucky_quick_score_does_not_win():
+    scorer = KnownScores(lambda a: random.Random(str(a)).random(), full_score=lambda a: a.flops / 1e9)
+    result = search(scorer, PHONE, settings=SearchSettings(50, beta=0))
+    leaders = [candidate.architecture for candidate in result.candidates[:8]]
+    assert result.model.architecture == max(leaders, key=lambda a: a.flops) != leaders[0]
+
+
+def test_most_visited_follows_the_counts_and_the_frontier_is_undominated():
+    scorer = KnownScores(likeness)
+    result = search(scorer, PHONE, settings=SearchSettings(300))
+    counts = [scorer.asked[architecture] for architecture in result.most_visited]
+    assert counts == sorted(scorer.asked.values(), reverse=True)
+    assert sum(counts) == 300 and counts[0] > 1
+    points = {(c.cost.worst_latency_ms, c.accuracy) for c in result.candidates}
+    undominated = [p for p in points if not any(q != p and q[0] <= p[0] and q[1] >= p[1] for q in points)]
+    assert [(c.cost.worst_latency_ms, c.accuracy) for c in result.frontier] == sorted(undominated)
+
+
+@pytest.mark.parametrize("constrained", [True, False])
+def test_the_width_constraint_can_be_switched_off(constrained):
+    result = search(KnownScores(likeness), PHONE, settings=SearchSettings(40, width_constraint=constrained))
+    widths = [[shape[2] for shape in c.architecture.norm_shapes] for c in result.candidates]
+    assert all(row == sorted(row) for row in widths) == constrained
+
+
+def test_a_budget_that_one_subnet_just_meets_gives_that_subnet():
+    result = search(
+        KnownScores(likeness), PHONE, Budget(flops=SPACE.smallest().flops), settings=SearchSettings(20)
+    )
+    assert result.most_visited == [SPACE.smallest()]
+
+
+@pytest.mark.parametrize("method", ["source", "prior-norm", "tent", "lora", "ebar"])
+def test_the_real_runtime_fits_the_budget_with_its_method(small_supernet, noise_dataset, method):
+    board = load_profile("stm32h747")
+    least = estimate_cost(small_supernet.space.smallest(), board, method, Budget(ram_bytes=1)).ram_bytes
+    budget = Budget(ram_bytes=int(least * 1.3))
+    result = search(Scorer(small_supernet, noise_dataset(12)), board, budget, method, SearchSettings(10))
+    runtime = Runtime(result.model, method, ram_budget=budget.ram_bytes, kernels="scalar")
+    assert runtime.memory.total_bytes == result.cost.ram_bytes <= budget.ram_bytes
+
+
+def test_a_shared_scorer_gives_what_a_fresh_one_does(small_supernet, noise_dataset):
+    dataset, settings = noise_dataset(30), SearchSettings(15, finalists=3)
+    shared = Scorer(small_supernet, dataset, seed=1)
+    search(shared, load_profile("stm32h747"), settings=settings)
+    again, fresh = (search(s, PHONE, settings=settings) for s in (shared, Scorer(small_supernet, dataset, 1)))
+    assert [c[:2] for c in again.candidates] == [c[:2] for c in fresh.candidates]
+    assert encode_model(again.model) == encode_model(fresh.model)
+
+
+@pytest.mark.parametrize(
+    "wrong", [{"simulations": 0}, {"runs": -1}, {"finalists": 10**9}, {"beta": float("nan")}, {"alpha": -1}]
+)
+def test_senseless_settings_are_named(wrong):
+    with pytest.raises(BitfleetError, match=next(iter(wrong))):
+        SearchSettings(**wrong)
