@@ -184,27 +184,22 @@ BF_AVX2 static void start_sums(const bf_block *block, const bf_lookup_plan *plan
 
 /* ---- The look-ups ---- */
 
-BF_AVX2_INLINE void subtract(int16_t *sums, __m256i amount) {
-    bf_store(sums, _mm256_sub_epi16(bf_load(sums), amount));
+/* Each R takes 4 from a sum. */
+BF_AVX2_INLINE void subtract_totals(int16_t *sums, __m256i totals) {
+    __m256i even = _mm256_maddubs_epi16(totals, _mm256_set1_epi16(-4 & 0xFF));
+    __m256i odd = _mm256_maddubs_epi16(totals, _mm256_set1_epi16(-4 * 256));
+    bf_store(sums, _mm256_add_epi16(even, bf_load(sums)));
+    bf_store(sums + 16, _mm256_add_epi16(odd, bf_load(sums + 16)));
 }
 
 /* Two neighbouring bytes hold four totals. With l and h for the pixels, and 0 and 1 for the bytes,
- * `plain` is (l0 + 16 h0, l1 + 16 h1) and `shifted` is (h0 + 16 l1, h1), modulo 256: each total follows
- * from the one before. They are kept times four, which is what each R takes from a sum. */
-BF_AVX2_INLINE void widen(__m256i plain, __m256i shifted, const pixel_pair *pair, int channel) {
-    __m256i mask = _mm256_set1_epi16(255 << 2), four = _mm256_set1_epi16(4), minus_16 = _mm256_set1_epi16(-16);
-    __m256i odd_times_four = _mm256_set1_epi16(4 << 8);
-    __m256i h1 = _mm256_maddubs_epi16(shifted, odd_times_four);
-    __m256i l1 = _mm256_add_epi16(_mm256_maddubs_epi16(plain, odd_times_four), _mm256_mullo_epi16(h1, minus_16));
-    l1 = _mm256_and_si256(l1, mask);
-    __m256i h0 = _mm256_add_epi16(_mm256_mullo_epi16(shifted, four), _mm256_mullo_epi16(l1, minus_16));
-    h0 = _mm256_and_si256(h0, mask);
-    __m256i l0 = _mm256_add_epi16(_mm256_mullo_epi16(plain, four), _mm256_mullo_epi16(h0, minus_16));
-    int16_t *own = pair->sums[0] + channel, *partner = pair->sums[1] + channel;
-    subtract(own, _mm256_and_si256(l0, mask));
-    subtract(own + 16, l1);
-    subtract(partner, h0);
-    subtract(partner + 16, h1);
+ * `plain` is (l0 + 16 h0, l1 + 16 h1) and `shifted` is (h0 + 16 l1, h1), modulo 256. So `plain` less
+ * 16 times `shifted` is (l0, l1), and that frees h0 of l1. */
+BF_AVX2_INLINE void widen(__m256i plain, __m256i shifted, const pixel_pair *pair, ptrdiff_t channel) {
+    __m256i low = _mm256_sub_epi8(plain, _mm256_and_si256(_mm256_slli_epi16(shifted, 4), _mm256_set1_epi8(-16)));
+    __m256i high = _mm256_sub_epi8(shifted, _mm256_and_si256(_mm256_srli_epi16(low, 4), _mm256_set1_epi16(0xF0)));
+    subtract_totals(pair->sums[0] + channel, low);
+    subtract_totals(pair->sums[1] + channel, high);
 }
 
 /* Part of the filters of one or two vectors of channels: few enough to stay in the first cache. */
@@ -214,37 +209,54 @@ typedef struct segment {
     int chunks, channel;
 } segment;
 
-BF_AVX2_INLINE void look_up_tile(const segment *part, const pixel_pair *pairs, int vectors, int chunk_steps) {
-    __m256i plain[BF_LOOKUP_TILE], shifted[BF_LOOKUP_TILE];
-    const __m256i *weights = part->weights;
+/* One nibble of every filter against one nibble of each pair. */
+BF_AVX2_INLINE void look_up_step(const __m256i *weights, const uint16_t *const *tables, ptrdiff_t step,
+                                 int vectors, int is_first, __m256i *halves) {
+    __m256i nibbles[2];
     BF_UNROLL
-    for (int i = 0; i < BF_LOOKUP_TILE; i++) plain[i] = shifted[i] = _mm256_setzero_si256();
-    for (int chunk = 0; chunk < part->chunks; chunk++) {
-        __m256i halves[BF_LOOKUP_TILE];
-        ptrdiff_t offset = part->offsets[chunk];
+    for (int v = 0; v < vectors; v++) {
+        nibbles[v] = weights[v];
+        BF_PIN(nibbles[v]);
+    }
+    BF_UNROLL
+    for (int pair = 0; pair < BF_LOOKUP_TILE / vectors; pair++) {
+        __m256i table = _mm256_broadcastsi128_si256(bf_load_half(TABLES + tables[pair][step]));
         BF_UNROLL
-        for (int step = 0; step < chunk_steps; step++, weights += vectors) {
-            __m256i nibbles[2] = {weights[0], weights[vectors - 1]};
-            BF_UNROLL
-            for (int i = 0; i < BF_LOOKUP_TILE; i++) {
-                const uint8_t *table = TABLES + pairs[i / vectors].tables[offset + step];
-                __m256i found = _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(bf_load_half(table)), nibbles[i % vectors]);
-                halves[i] = step ? _mm256_add_epi8(halves[i], found) : found;
-                if (i % vectors == vectors - 1) {
-                    BF_PIN(halves[i]);
-                    if (vectors == 2) BF_PIN(halves[i - 1]);
-                }
-            }
+        for (int v = 0; v < vectors; v++, halves++) {
+            __m256i found = _mm256_shuffle_epi8(table, nibbles[v]);
+            if (!is_first) found = _mm256_add_epi8(*halves, found);
+            BF_PIN(found);
+            *halves = found;
         }
+    }
+}
+
+BF_AVX2_INLINE void look_up_tile(const segment *part, const pixel_pair *pairs, int vectors, int chunk_steps) {
+    __m256i plain[BF_LOOKUP_TILE], shifted[BF_LOOKUP_TILE], halves[BF_LOOKUP_TILE];
+    const uint16_t *tables[BF_LOOKUP_TILE];
+    const __m256i *weights = part->weights;
+    const int *offset = part->offsets, *end = offset + part->chunks;
+    ptrdiff_t channel = part->channel;
+    BF_UNROLL
+    for (int i = 0; i < BF_LOOKUP_TILE; i++) {
+        plain[i] = shifted[i] = _mm256_setzero_si256();
+        tables[i] = pairs[i % (BF_LOOKUP_TILE / vectors)].tables;
+    }
+    do {
+        BF_UNROLL
+        for (int step = 0; step < chunk_steps; step++, weights += vectors)
+            look_up_step(weights, tables, (ptrdiff_t)*offset + step, vectors, step == 0, halves);
         BF_UNROLL
         for (int i = 0; i < BF_LOOKUP_TILE; i++) {
             plain[i] = _mm256_add_epi8(plain[i], halves[i]);
             shifted[i] = _mm256_add_epi8(shifted[i], _mm256_srli_epi16(halves[i], 4));
+            BF_PIN(plain[i]);
+            BF_PIN(shifted[i]);
         }
-    }
+    } while (++offset < end);
     BF_UNROLL
     for (int i = 0; i < BF_LOOKUP_TILE; i++)
-        widen(plain[i], shifted[i], &pairs[i / vectors], part->channel + i % vectors * VECTOR_CHANNELS);
+        widen(plain[i], shifted[i], &pairs[i / vectors], channel + i % vectors * VECTOR_CHANNELS);
 }
 
 typedef void look_up_fn(const segment *part, const pixel_pair *pairs, int count);
