@@ -83,7 +83,7 @@ class Quantity:
         """Text that `parse` reads. With `round_up` it is never less than `amount`."""
         ascending = sorted(self.units, key=self.units.__getitem__)
         fitting = [unit for unit in ascending if self.units[unit] <= abs(amount)]
-        unit = fitting[-1] if fitting else ascending[0]
+        unit = fitting[-1] if fitting and "%" not in self.units else ascending[0]
         scaled = Decimal(str(amount)) / Decimal(str(self.units[unit]))
         step = Decimal(10) ** min(0, scaled.adjusted() - digits + 1)
         steps = math.ceil(scaled / step) if round_up else round(scaled / step)
@@ -253,6 +253,7 @@ Bytes = Annotated[int, SIZE]
 Milliseconds = Annotated[float, MILLISECONDS]
 Seconds = Annotated[float, SECONDS]
 Count = Annotated[int, COUNT]
+Percentage = Annotated[float, FRACTION]
 Fraction = Annotated[float, FRACTION, AfterValidator(_at_most_all)]
 FramesPerSecond = Annotated[float, FRAME_RATE]
 Hertz = Annotated[float, FREQUENCY]

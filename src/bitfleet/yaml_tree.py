@@ -7,6 +7,7 @@ gets to read ``no`` as false, ``010`` as 8 or ``1:30`` as 90.
 from __future__ import annotations
 
 import re
+import unicodedata
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -52,7 +53,7 @@ class Node:
 
 def fold_key(key: str) -> str:
     """The form in which ``Class Runs``, ``class_runs`` and ``class-runs`` are equal."""
-    return "_".join(key.lower().replace("-", " ").replace("_", " ").split())
+    return "_".join(unicodedata.normalize("NFKC", key).lower().replace("-", " ").replace("_", " ").split())
 
 
 def parse_tree(content: bytes) -> Node:
@@ -72,8 +73,12 @@ def _syntax_error(error: yaml.MarkedYAMLError, content: bytes) -> LineError:
     if error.context_mark and error.context_mark.line + 1 != line:
         problem += f" ({error.context} from line {error.context_mark.line + 1})"
     typed = b"".join(content.splitlines()[line - 1 : line])
-    if re.match(rb" *(\t|\xc2\xa0)", typed):
-        problem += "; indent with plain spaces, not tabs or no-break spaces"
+    if re.match(rb" *\t", typed):
+        problem += "; indent with plain spaces, not tabs"
+    elif "\u00a0".encode() in content:
+        problem += "; the file has no-break spaces, as from a web page: make them plain spaces"
+    elif typed.startswith(b"```"):
+        problem += "; remove the lines of backticks"
     elif "escape" in problem or "hexdecimal" in problem:
         problem += "; put text with backslashes in single quotes"
     return LineError(line, problem)

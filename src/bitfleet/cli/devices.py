@@ -32,7 +32,7 @@ def devices_command(
         return
     profile = load_profile(device)
     if as_yaml:
-        print(to_yaml(profile), end="")
+        typer.echo(to_yaml(profile).encode(), nl=False)  # UTF-8 in any locale, as the reader needs
         return
     console.print(": ".join(filter(None, (profile.name, profile.description))))
     console.print(f"Kernels: {profile.kernels}. Latencies are {profile.latency_origin}.\n")

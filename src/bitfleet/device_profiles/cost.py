@@ -1,16 +1,17 @@
 """Everything that a budget limits, for one architecture and method on one device."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from bitfleet.device_profiles.budget import Budget
-from bitfleet.device_profiles.latency import Latency, predict_latency
+from bitfleet.device_profiles.latency import Latency, frame_ms, predict_latency
 from bitfleet.device_profiles.profile import DeviceProfile
-from bitfleet.device_profiles.work import METHOD_PASSES, Passes
+from bitfleet.device_profiles.work import ordinary_and_worst_passes
 from bitfleet.model import Architecture
+from bitfleet.runtime import Memory, flash_bytes, plan_memory
 
 
 class Cost(NamedTuple):
-    memory: Any
+    memory: Memory
     """The runtime's own plan for the profile's kernels, so it is exact."""
     flash_bytes: int
     parameters: int
@@ -55,17 +56,15 @@ def estimate_cost(
 
     A cost over the budget is returned like any other, with as few trained blocks as there can be.
     """
-    from bitfleet.runtime import flash_bytes, plan_memory
-
     memory = plan_memory(architecture, method, profile.kernels, (budget or profile.budget).ram_bytes)
     latency = predict_latency(architecture, profile, method, memory.trained_blocks)
-    ordinary, worst = METHOD_PASSES.get(method, (Passes(), Passes()))
+    ordinary, worst = ordinary_and_worst_passes(method)
     return Cost(
         memory,
         flash_bytes(architecture),
         architecture.parameters,
         architecture.flops,
-        latency.frame_ms(ordinary),
-        latency.frame_ms(worst),
+        frame_ms(latency, ordinary),
+        frame_ms(latency, worst),
         latency,
     )

@@ -1,13 +1,13 @@
 """Latency from counts of work and a profile's time for each unit, layer by layer."""
 
-from typing import Any, NamedTuple
+import functools
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bitfleet.device_profiles import work
-from bitfleet.device_profiles.profile import DeviceProfile
-from bitfleet.device_profiles.work import Counts, Passes
+from bitfleet.device_profiles.profile import Costs, DeviceProfile, Rates
+from bitfleet.device_profiles.work import Counts, FrameParts, Passes, frame_parts
 from bitfleet.model import Architecture
 
 DEFAULT_COSTS_IN_FLOAT_MACS = {
@@ -22,35 +22,26 @@ DEFAULT_COSTS_IN_FLOAT_MACS = {
     "adapted_channel": 40,
     "backward_value": 20,
     "trained_parameter": 60,
+    "augmented_value": 100,
 }
 
 
-class Latency(NamedTuple):
-    """The milliseconds of each part of a frame."""
-
-    layers_ms: tuple[float, ...]
-    """The stem, each block and the head, in one forward pass."""
-    statistics_ms: float
-    backward_ms: float
-    optimiser_ms: float
-
-    def frame_ms(self, passes: Passes) -> Any:
-        """One frame's time or, from arrays of passes, each frame's."""
-        return (
-            self.statistics_ms
-            + passes.forward * sum(self.layers_ms)
-            + passes.backward * self.backward_ms
-            + passes.optimiser_steps * self.optimiser_ms
-        )
+Latency = FrameParts[float]
+"""The milliseconds of each part of a frame."""
 
 
 def unit_times_ms(profile: DeviceProfile) -> dict[str, float]:
     """The time of every unit of work, with defaults for those that the profile leaves out."""
-    float_mac = 1000 / profile.rates.float_macs
+    return _unit_times_ms(profile.rates, profile.costs, profile.bandwidth)
+
+
+@functools.lru_cache(maxsize=64)
+def _unit_times_ms(rates: Rates, costs: Costs, bandwidth: float | None) -> dict[str, float]:
+    float_mac = 1000 / rates.float_macs
     times = {name: macs * float_mac for name, macs in DEFAULT_COSTS_IN_FLOAT_MACS.items()}
-    times["weight"] = 1000 / 8 / profile.bandwidth if profile.bandwidth else 0.0
-    times |= {name: 1000 / rate if rate else float_mac for name, rate in vars(profile.rates).items()}
-    return times | {name: time for name, time in vars(profile.costs).items() if time is not None}
+    times["weight"] = 1000 / 8 / bandwidth if bandwidth else 0.0
+    times |= {name: 1000 / rate if rate else float_mac for name, rate in rates}
+    return times | {name: time for name, time in costs if time is not None}
 
 
 def predict_latency(
@@ -59,19 +50,20 @@ def predict_latency(
     times = unit_times_ms(profile)
 
     def price(counts: Counts) -> float:
-        return sum([times[unit] * count for unit, count in counts.items()])
+        total = 0.0
+        for unit, count in counts.items():
+            total += times[unit] * count
+        return total
 
-    blocks = map(work.block_counts, architecture.layers)
-    layers = (work.stem_counts(architecture), *blocks, work.head_counts(architecture))
-    learns = method in work.METHOD_PASSES
-    return Latency(
-        tuple(map(price, layers)),
-        price(work.statistics_counts(architecture, method)),
-        price(work.backward_counts(architecture, trained_blocks)) if learns else 0.0,
-        price(work.optimiser_counts(architecture, trained_blocks)) if learns else 0.0,
-    )
+    layers, *others = frame_parts(architecture, method, trained_blocks)
+    return FrameParts(tuple(map(price, layers)), *map(price, others))
 
 
-def frame_latencies_ms(latency: Latency, frame_work: NDArray[Any]) -> NDArray[np.float64]:
-    """Each frame's time, from the work that `Runtime.run` recorded for it."""
-    return np.asarray(latency.frame_ms(Passes(*np.asarray(frame_work, np.float64).T)))
+def frame_ms(latency: Latency, passes: Passes) -> Any:
+    """One frame's time or, from arrays of passes, each frame's."""
+    return sum([repeats * time for repeats, time in latency.repeated(passes)])
+
+
+def frame_latencies_ms(latency: Latency, work: NDArray[np.void]) -> NDArray[np.float64]:
+    """Each frame's time, from the `work` that `Runtime.run` recorded for it."""
+    return frame_ms(latency, Passes(*(work[name].astype(np.float64) for name in Passes._fields)))

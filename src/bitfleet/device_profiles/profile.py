@@ -1,6 +1,5 @@
 """The figures that describe one kind of device, and where each came from."""
 
-from functools import cached_property
 from typing import Literal, Self, get_args
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
@@ -15,6 +14,7 @@ from bitfleet.units import (
     Hertz,
     MacsPerSecond,
     Milliseconds,
+    Percentage,
     Watts,
 )
 from bitfleet.yaml_input import InputModel, KeyProblem, match_choice, not_one_of
@@ -73,6 +73,8 @@ class Costs(InputModel):
     """The gradient through one input or output of a block."""
     trained_parameter: Milliseconds | None = None
     """The optimiser's step for one parameter."""
+    augmented_value: Milliseconds | None = None
+    """One value of an augmented view of a frame."""
 
 
 class Power(InputModel):
@@ -101,13 +103,13 @@ class Measurement(InputModel):
     """How well `bitfleet profile` did. Predictions do not use it."""
 
     date: str
-    spread: Fraction
+    spread: Percentage
     """How far the slowest tenth of a subnet's timings lay above their median, typically."""
     checked_subnets: Count
     """Subnets that were timed but not fitted on."""
     within_10_percent: Fraction
-    median_error: float
-    worst_error: float
+    median_error: Percentage
+    worst_error: Percentage
 
 
 class DeviceProfile(InputModel):
@@ -164,7 +166,7 @@ class DeviceProfile(InputModel):
                     return entry
         return Provenance(figures=(figure,), origin="estimated", source="The profile gives no source.")
 
-    @cached_property
+    @property
     def latency_origin(self) -> Origin:
         """The weakest origin among the figures that a latency rests on. Show it beside every latency."""
         is_complete = self.rates.backward_macs and None not in dict(self.costs).values()

@@ -1,12 +1,14 @@
 """Profiles as tables for a terminal."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from rich import box
 from rich.table import Table
 from rich.text import Text
 
+from bitfleet.device_profiles.fit import Check, summarise
 from bitfleet.device_profiles.profile import DeviceProfile
+from bitfleet.runtime import METHODS
 from bitfleet.units import MAC_RATE, MILLISECONDS, SIZE
 from bitfleet.yaml_output import as_typed
 
@@ -59,3 +61,53 @@ def _figures(profile: DeviceProfile) -> Iterator[tuple[str, str]]:
             continue
         for inner, value in section.items() if isinstance(section, dict) else [("", section)]:
             yield f"{key}.{inner}".rstrip("."), " ".join(value) if isinstance(value, list) else str(value)
+
+
+def describe_result(profile: DeviceProfile, damaged_lines: int) -> str:
+    """What a measured profile found, and anything that should make its user doubt it."""
+    assert profile.measurement
+    cpu, measurement = profile.cpu, profile.measurement
+    temperature = cpu.temperature_celsius
+    about = [cpu.model, f"{profile.kernels} kernels", f"{SIZE.format(profile.ram_bytes)} of RAM"]
+    about += [cpu.governor and f"governor {cpu.governor}", temperature and f"{temperature:g} degrees C"]
+    lines = [
+        ", ".join(part for part in about if isinstance(part, str) and part),
+        f"Binary convolutions: {MAC_RATE.format(profile.rates.binary_macs)}. "
+        f"Float stem: {MAC_RATE.format(profile.rates.float_macs)}.",
+        f"Timings spread by {measurement.spread:.1%} (90th percentile over median).",
+    ]
+    if measurement.within_10_percent < 0.9:
+        lines.append(
+            "Predictions are rough. Stop other work on the device, or raise --seconds, and run again."
+        )
+    if (
+        profile.provenance_of("ram").origin == "estimated"
+        or profile.provenance_of("flash").origin == "estimated"
+    ):
+        lines.append("The device did not report its RAM and flash. Check them in the file, or use --like.")
+    if profile.latency_origin != "measured":
+        lines.append(
+            "Too few networks fitted in the workspace to time tent, lora and ebar; they are estimated."
+        )
+    if damaged_lines:
+        lines.append(f"Damaged lines left out: {damaged_lines}.")
+    return "\n".join(lines)
+
+
+def checks_table(checks: Sequence[Check]) -> Table:
+    """The error on subnets that the profile was not fitted on, by method."""
+    by_method: dict[str, list[Check]] = {method: [] for method in METHODS}
+    for check in checks:
+        by_method[check.timing.case.method].append(check)
+    summaries = {method: summarise(group) for method, group in by_method.items() if group}
+    rows = [
+        (
+            method,
+            f"{summary.within_tolerance} of {summary.count}",
+            f"{summary.median_error:.1%}",
+            f"{summary.worst_error:.1%}",
+            f"{summary.exact_memory} of {summary.count}",
+        )
+        for method, summary in summaries.items()
+    ]
+    return _table(("unseen subnets", "within 10%", "median error", "worst error", "memory exact"), rows)

@@ -1,0 +1,96 @@
+"""Which networks the probe times: some to fit a profile on, and others to check it with."""
+
+import random
+import textwrap
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from bitfleet.device_profiles.work import GRADIENT_METHODS, STATISTICS_METHODS
+from bitfleet.errors import BitfleetError
+from bitfleet.model import Architecture, Block, SearchSpace, Stem
+from bitfleet.runtime import METHODS
+
+CHECKED_SUBNETS = 50
+CHECKED_WITH_EACH_OTHER_METHOD = 5
+BUNDLED_SPACES = (SearchSpace.for_input((32, 32, 3), 10), SearchSpace.for_input((28, 28, 1), 10))
+_FIELDS_BEFORE_BLOCKS = 12
+
+
+class Case(NamedTuple):
+    architecture: Architecture
+    method: str
+    is_check: bool
+    """Checks are timed like the rest, but kept out of the fit."""
+
+    def encode(self) -> list[int]:
+        """The numbers that probe.c reads, and repeats in its output."""
+        network = self.architecture
+        head = [int(self.is_check), METHODS.index(self.method), *network.input_shape, network.classes]
+        head += [*network.stem, network.adapter_rank, network.prior_norm_count, len(network.blocks)]
+        return head + [number for block in network.blocks for number in block]
+
+    @classmethod
+    def decode(cls, numbers: Sequence[int]) -> "Case":
+        is_check, method, height, width, channels, classes, *stem, _, _, count = numbers[
+            :_FIELDS_BEFORE_BLOCKS
+        ]
+        fields = numbers[_FIELDS_BEFORE_BLOCKS:]
+        blocks = tuple(Block(*fields[4 * index : 4 * index + 4]) for index in range(count))
+        architecture = Architecture((height, width, channels), classes, Stem(*stem), blocks)
+        return cls(architecture, METHODS[method], bool(is_check))
+
+
+def make_plan(spaces: Sequence[SearchSpace] = BUNDLED_SPACES, seed: int = 0) -> list[Case]:
+    """Random subnets of `spaces` to check with, and different networks to fit on, in a random order."""
+    rng = random.Random(seed)
+    subnets = _distinct_subnets(spaces, rng)
+    plan = [Case(next(subnets), "prior-norm", True) for _ in range(CHECKED_SUBNETS)]
+    for method in METHODS:
+        if method != "prior-norm":
+            plan += [Case(next(subnets), method, True) for _ in range(CHECKED_WITH_EACH_OTHER_METHOD)]
+        plan += [Case(next(subnets), method, False) for _ in range(16 if method in STATISTICS_METHODS else 6)]
+    checked = {case.architecture for case in plan if case.is_check}
+    for index in range(72):
+        method = STATISTICS_METHODS[index % 3] if index < 60 else GRADIENT_METHODS[index % 3]
+        if (architecture := _lopsided_network(rng)) not in checked and method in METHODS:
+            plan.append(Case(architecture, method, False))
+    rng.shuffle(plan)
+    return plan
+
+
+def _distinct_subnets(spaces: Sequence[SearchSpace], rng: random.Random) -> Iterator[Architecture]:
+    seen: set[Architecture] = set()
+    for _ in range(100_000):
+        if (subnet := spaces[len(seen) % len(spaces)].sample(rng)) not in seen:
+            seen.add(subnet)
+            yield subnet
+    raise BitfleetError("this supernet has too few subnets to fit on some and check with others")
+
+
+def _lopsided_network(rng: random.Random) -> Architecture:
+    """In a supernet all kinds of work grow together. Here they do not, which tells their times apart."""
+    side = rng.choice((8, 16, 24, 32, 48, 64))
+    stem = Stem(rng.choice((32, 64)), 4, 2 if side <= 32 else 4)
+    width, blocks = stem.width, []
+    for _ in range(rng.choice((1, 1, 2, 3, 6))):
+        in_width, width = width, rng.choice((width, min(width + 32, 256), min(2 * width, 256)))
+        kernel = rng.choice((1, 3))
+        stride = 2 if kernel == 3 and (width > in_width or rng.random() < 0.3) else 1
+        block = Block(width, kernel, rng.choice((1, 2)), stride)
+        blocks.append(block if block.fits(in_width) else block._replace(groups=1))
+    return Architecture((side, side, rng.choice((1, 3))), rng.choice((2, 10, 10, 100)), stem, tuple(blocks))
+
+
+def encode_plan(plan: Sequence[Case]) -> list[int]:
+    return [number for case in plan for number in case.encode()]
+
+
+def plan_source(plan: Sequence[Case] | None = None) -> str:
+    """The C file that defines `bf_probe_plan`."""
+    numbers = encode_plan(make_plan() if plan is None else plan)
+    rows = textwrap.fill(", ".join(map(str, numbers)), 100, initial_indent="    ", subsequent_indent="    ")
+    return (
+        '/* Written by bitfleet: the networks that the probe times. */\n#include "probe.h"\n\n'
+        f"static const uint16_t numbers[] = {{\n{rows}\n}};\n\n"
+        f"const bf_probe_cases bf_probe_plan = {{numbers, {len(numbers)}}};\n"
+    )

@@ -1,0 +1,100 @@
+"""A device profile from one run of the probe."""
+
+import datetime
+import platform
+import statistics
+from typing import NamedTuple, get_args
+
+from bitfleet.device_profiles.budget import Budget
+from bitfleet.device_profiles.fit import Check, check_profile, fit_unit_times, summarise, timing_spread
+from bitfleet.device_profiles.probe_log import ProbeLog
+from bitfleet.device_profiles.profile import DeviceProfile, Kernels, Measurement, Provenance
+from bitfleet.device_profiles.system_facts import read_facts
+from bitfleet.errors import BitfleetError, unknown_name
+
+
+class Profiled(NamedTuple):
+    profile: DeviceProfile
+    checks: list[Check]
+
+
+def local_facts() -> list[tuple[str, str]]:
+    """What psutil knows of this machine on any system, in the form of the probe's facts."""
+    import psutil
+
+    return [
+        ("ram", str(psutil.virtual_memory().total)),
+        ("storage", str(psutil.disk_usage(".").free)),
+        ("cores", str(psutil.cpu_count())),
+        ("cpuinfo", f"model name: {platform.processor() or platform.machine()}"),
+    ]
+
+
+def profile_from_log(log: ProbeLog, name: str, how: str, like: DeviceProfile | None = None) -> Profiled:
+    """`how` ends the sentence "Timed by bitfleet profile ...". `like` lends what a probe cannot see."""
+    if log.kernels not in get_args(Kernels):
+        raise unknown_name("kernel set", log.kernels, get_args(Kernels))
+    rates, costs = fit_unit_times(log.timings)
+    facts = read_facts(log.facts)
+    timed = ["rates", "costs", *["bandwidth"] * bool(log.bandwidths)]
+    provenance = [
+        Provenance(figures=tuple(timed), origin="measured", source=f"Timed by bitfleet profile {how}.")
+    ]
+
+    def size(figure: str, reported: int | None) -> int:
+        if reported:
+            provenance.append(
+                Provenance(figures=(figure,), origin="measured", source="The device reported it.")
+            )
+            return reported
+        if like:
+            provenance.append(_borrowed(like, figure))
+            return getattr(like, f"{figure}_bytes")
+        source = "The probe's workspace, as the device did not report it. Replace it with the real size."
+        provenance.append(Provenance(figures=(figure,), origin="estimated", source=source))
+        return log.workspace_bytes
+
+    hardware = Budget(ram_bytes=size("ram", facts.ram_bytes), flash_bytes=size("flash", facts.storage_bytes))
+    if facts.cpu.cores:
+        provenance.append(Provenance(figures=("cpu",), origin="measured", source="The device reported it."))
+    if like and like.power:
+        provenance += [_borrowed(like, "power.active"), _borrowed(like, "power.idle")]
+    profile = DeviceProfile.model_validate(
+        {
+            "name": name,
+            "kernels": log.kernels,
+            "cpu": facts.cpu,
+            "ram": hardware.ram_bytes,
+            "flash": hardware.flash_bytes,
+            "bandwidth": statistics.median(log.bandwidths) if log.bandwidths else None,
+            "budget": hardware.tightened(like.budget if like else None),
+            "rates": rates,
+            "costs": costs,
+            "power": like.power if like else None,
+            "provenance": provenance,
+        }
+    )
+    checks = check_profile(profile, log.timings)
+    return Profiled(profile.model_copy(update={"measurement": _measurement(log, checks)}), checks)
+
+
+def _borrowed(like: DeviceProfile, figure: str) -> Provenance:
+    entry = like.provenance_of(figure)
+    return entry.model_copy(update={"figures": (figure,), "source": f"As for {like.name}: {entry.source}"})
+
+
+def _measurement(log: ProbeLog, checks: list[Check]) -> Measurement:
+    default_method = [check for check in checks if check.timing.case.method == "prior-norm"]
+    if not default_method:
+        raise BitfleetError(
+            "no subnet to check the profile with was timed; give the probe a larger workspace"
+        )
+    summary = summarise(default_method)
+    return Measurement(
+        date=datetime.date.today().isoformat(),
+        spread=round(timing_spread(log.timings), 3),
+        checked_subnets=summary.count,
+        within_10_percent=round(summary.within_tolerance / summary.count, 3),
+        median_error=round(summary.median_error, 3),
+        worst_error=round(summary.worst_error, 3),
+    )
