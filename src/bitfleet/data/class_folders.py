@@ -125,7 +125,7 @@ def _share_out(
     by_class: list[set[str]] = [set() for _ in labels]
     for digest, number, _ in rows["train"]:
         by_class[number].add(digest)
-    if small := [name for name, own in zip(labels, by_class) if len(own) <= len(missing)]:
+    if small := [name for name, own in zip(labels, by_class, strict=True) if len(own) <= len(missing)]:
         raise BitfleetError(
             f"{folder}: each class needs at least {len(missing) + 1} different photos outside the "
             f"val and test folders, but there are fewer of {some_of(small)}."

@@ -7,6 +7,7 @@ from pathlib import Path
 from bitfleet.data.dataset import Dataset, Shape, Split
 from bitfleet.data.images import fit_images
 from bitfleet.data.official import FASHION_LABELS, read_idx_split, read_official
+from bitfleet.data.released import open_released
 from bitfleet.errors import BitfleetError
 
 DATASET_NAMES = ("fashion-mnist", "cifar10")
@@ -54,6 +55,12 @@ def load_dataset(
         )
     if official := read_official(folder):
         return _reshaped(official, shape)
+
+    if open_released(folder):
+        raise BitfleetError(
+            f"{folder} is a released corruption benchmark, without clean images. It serves as "
+            "`bitfleet evaluate --data`; a supernet then needs the clean set as --source-data."
+        )
 
     from bitfleet.data.class_folders import read_class_folders
 

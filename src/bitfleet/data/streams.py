@@ -75,13 +75,22 @@ class Stream:
     def domains(self) -> tuple[Domain, ...]:
         return self.schedule.domains
 
-    def chunks(self, size: int | None = None, start: int = 0) -> Iterator[Chunk]:
-        """The frames from `start` on, `size` at a time; by default a few megabytes at most."""
+    @property
+    def order_description(self) -> str:
+        return (
+            f"{self.order} (runs of {self._run_length:,})"
+            if self.order in DEFAULT_RUN_LENGTHS
+            else self.order
+        )
+
+    def chunks(self, size: int | None = None, start: int = 0, stop: int | None = None) -> Iterator[Chunk]:
+        """The frames from `start` up to `stop`, `size` at a time; by default a few megabytes at most."""
         if size is None:
             image_bytes = self._render(np.zeros(1, np.int64), self.domains[0], None).size
             size = min(CHUNK_FRAMES, max(1, CHUNK_BYTES // image_bytes))
-        for first in range(start, self.frames, size):
-            yield self.take(np.arange(first, min(first + size, self.frames)))
+        stop = self.frames if stop is None else min(stop, self.frames)
+        for first in range(start, stop, size):
+            yield self.take(np.arange(first, min(first + size, stop)))
 
     def take(self, frames: np.ndarray) -> Chunk:
         """Any one or more frames, by their numbers."""
