@@ -39,9 +39,8 @@ def try_methods(name: str, frames: torch.Tensor, device: str) -> None:
     model = AutoModelForImageClassification.from_pretrained(name)
     mean, deviation = (torch.tensor(values, device=device)[:, None, None] for values in NORMALISATION[name])
     checksum = Network(model).checksum
-    print(
-        f"\n{name}\n\n| Method | Trained values | Moved | Memory, MiB | CPU s a frame |\n|---|--:|--:|--:|--:|"
-    )
+    print(f"\n{name}\n\n| Method | Trained values | Moved | Memory, MiB | CPU s a frame |")
+    print("|---|--:|--:|--:|--:|")
     for method_name in METHODS:
         known = method_class(method_name).Settings.names()
         method = adapt(
