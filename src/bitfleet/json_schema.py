@@ -14,7 +14,10 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from bitfleet.files import write_atomically
 from bitfleet.units import INTEGER, NUMBER, any_case
 
-MODELS = {"profile": "bitfleet.device_profiles:DeviceProfile"}
+MODELS = {
+    "profile": "bitfleet.device_profiles:DeviceProfile",
+    "fleet": "bitfleet.simulator.fleet_file:FleetFile",
+}
 
 
 class _AsTyped(GenerateJsonSchema):

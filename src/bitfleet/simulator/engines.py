@@ -1,0 +1,93 @@
+"""A model adapting on this machine, with the time and memory that it would take on the device."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bitfleet.adaptation import METHODS as TORCH_METHODS
+from bitfleet.adaptation import adapt_subnet
+from bitfleet.device_profiles import Budget, DeviceProfile, estimate_cost, frame_latencies_ms
+from bitfleet.model.model_file import encode_model
+from bitfleet.runtime import METHODS, WORK, Runtime
+from bitfleet.simulator.clock import NS_PER_MS, Integers
+
+Images = NDArray[np.uint8]
+
+BUDGETED_METHODS = ("tent", "ebar")  # the RAM decides how many blocks they train
+
+
+def is_torch_only(method: str) -> bool:
+    return method in TORCH_METHODS and method not in METHODS
+
+
+def costed_method(method: str) -> str:
+    """No profile can time a method that only torch runs, so it is charged for predicting alone."""
+    return "source" if is_torch_only(method) else method
+
+
+class Engine:
+    """The C runtime. Memory is the core's own plan for the device's kernels, not this machine's."""
+
+    def __init__(self, model: bytes, method: str, profile: DeviceProfile, budget: Budget) -> None:
+        self.method = method
+        self._source = Runtime(model, "source")
+        self._cost = estimate_cost(self._source.architecture, profile, costed_method(method), budget)
+        self.worst_ns = int(_ns(self._cost.worst_latency_ms))
+        self.adapter = self._open(model)
+
+    def _open(self, model: bytes) -> Any:
+        # As many blocks as fit the device's RAM. This machine's kernels would need more for the same.
+        blocks = self._cost.memory.trained_blocks
+        settings: dict[str, Any] = {"trained_blocks": blocks} if self.method in BUDGETED_METHODS else {}
+        return Runtime(model, self.method, **settings)
+
+    def run(self, images: Images) -> tuple[Integers, Integers]:
+        """Each frame's class, and its nanoseconds on a unit exactly as fast as the profile."""
+        work = np.empty(len(images), WORK)
+        logits = self.adapter.run(images, work=work)
+        return logits.argmax(1), _ns(frame_latencies_ms(self._cost.latency, work))
+
+    def predict_unadapted(self, images: Images) -> Integers:
+        return self._source.predict(images).argmax(1)
+
+    def reboot(self, keep_state: bool) -> None:
+        saved = self.adapter.state_bytes() if keep_state else None
+        self.adapter.reset()
+        if saved:
+            self.adapter.load_state(saved)
+
+    def memory(self) -> dict[str, int]:
+        return _itemised(self._cost.memory)
+
+    def adapted_model(self) -> bytes:
+        return encode_model(self.adapter.adapted_model())
+
+
+class TorchEngine(Engine):
+    def _open(self, model: bytes) -> Any:
+        import torch
+
+        torch.set_num_threads(1)  # sums in one order, on any worker
+        return adapt_subnet(self._source.model, self.method, device="cpu")
+
+    def run(self, images: Images) -> tuple[Integers, Integers]:
+        return self.adapter.run(images).argmax(1), np.full(len(images), self.worst_ns)
+
+    def memory(self) -> dict[str, int]:
+        return _itemised(self.adapter.memory)
+
+
+def open_engine(model: bytes, method: str, profile: DeviceProfile, budget: Budget) -> Engine:
+    return (TorchEngine if is_torch_only(method) else Engine)(model, method, profile, budget)
+
+
+def _itemised(memory: Any) -> dict[str, int]:
+    return {"total_bytes": memory.total_bytes} | {
+        f"{name}_bytes": size for name, size in memory.items.items()
+    }
+
+
+def _ns(milliseconds: Any) -> Integers:
+    # Rounded down, so that a frame that just meets its budget is not late by a nanosecond.
+    return np.asarray(np.multiply(milliseconds, NS_PER_MS), np.int64)

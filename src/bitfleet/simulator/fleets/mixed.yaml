@@ -1,0 +1,53 @@
+# yaml-language-server: $schema=../schemas/fleet.schema.json
+# Cameras that sort clothes, from microcontrollers to phones. docs/fleets.md explains every key.
+supernet: fashion-mnist
+search: {simulations: 60, finalists: 4}  # the default of 500 takes minutes, and finds a little more
+
+groups:
+  - name: shelf-cameras
+    profile: stm32h747
+    count: 8
+    budget: {latency: 100 ms, ram: 256 KiB}
+    stream: {corruptions: [fog, glass_blur, impulse_noise], frames: 1500, fps: 5, order: class-runs}
+    faults: {speed_spread: 5%}
+
+  - name: return-bins
+    profile: esp32-s3
+    count: 6
+    budget: {latency: 50 ms, ram: 96 KiB}
+    stream:
+      frames: 1500
+      fps: 1
+      schedule:  # day and night
+        - {corruption: brightness, for: 6 min}
+        - {corruption: gaussian_noise, for: 6 min}
+    faults:
+      reboots: {every: 15 min, downtime: 4 s, state: saved}
+      offline: 25%
+
+  - name: loading-docks
+    profile: raspberry-pi-zero-2w
+    count: 4
+    budget: {latency: 3 ms}
+    stream: {corruptions: [fog, snow, frost], drift: 150 s, frames: 1500, fps: 10}
+    faults:
+      throttling: {after: 1 min, for: 30 s, slowdown: 1.5}
+
+  - name: conveyors
+    profile: raspberry-pi-4
+    count: 4
+    budget: {latency: 1 ms}
+    stream: {corruptions: [motion_blur, zoom_blur, shot_noise], frames: 1500, fps: 60}
+
+  - name: sorting-lines
+    profile: jetson-nano
+    count: 3
+    budget: {latency: 2 ms}
+    stream: {corruptions: all, frames: 3000, fps: 30}
+
+  - name: stock-phones
+    profile: pixel-1
+    count: 3
+    budget: {latency: 5 ms, flash: 200 KB}
+    stream: {corruptions: [defocus_blur, motion_blur, gaussian_noise, pixelate], frames: 1500, fps: 15}
+    faults: {speed_spread: 15%, offline: 25%}

@@ -1,0 +1,120 @@
+"""A run's progress and results in a terminal."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+from rich import box, progress
+from rich.console import Console, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from bitfleet.simulator.device import Record
+from bitfleet.simulator.rounds import CONDITIONS, STAGES
+from bitfleet.simulator.session import Progress
+from bitfleet.simulator.wording import (
+    budget_sentence,
+    duration,
+    gain_sentence,
+    percent,
+    plural,
+    points,
+    size,
+    trouble_sentence,
+)
+
+SHOWN_GROUPS = 30
+
+
+@contextmanager
+def showing_progress(console: Console) -> Iterator[Progress]:
+    """A bar for each stage or, in a log, a line at each quarter of it."""
+    columns = progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeElapsedColumn()
+    bars = progress.Progress("{task.description}", *columns, console=console, disable=not console.is_terminal)
+    tasks: dict[str, progress.TaskID] = {}
+
+    def show(stage: str, done: int, total: int) -> None:
+        if stage not in tasks:
+            tasks[stage] = bars.add_task(stage, total=total)
+        bars.update(tasks[stage], completed=done, total=total)
+        if not console.is_terminal and done and 4 * done // total > 4 * (done - 1) // total:
+            console.print(f"{stage}: {done:,} of {total:,}")
+
+    with bars:
+        yield show
+
+
+def describe(overview: Record) -> Iterator[RenderableType]:
+    """Everything is `Text`, so that no name is read as markup."""
+    summary = overview["summary"]
+    groups = overview["groups"]
+    if len(groups) > SHOWN_GROUPS:
+        groups = sorted(groups, key=lambda group: not group["missed"])[:SHOWN_GROUPS]
+    yield _table(("group", "devices", "method", "model"), map(_model_row, groups), numbers_from=4)
+    yield Text()
+    headings = ("group", "p99 latency", "RAM", "unadapted", "adapting", "gain", "budget")
+    yield _table(headings, map(_result_row, groups), numbers_from=1)
+    if any(group["latency_origin"] != "measured" for group in groups):
+        yield Text("~ from estimated or published rates; `bitfleet profile` measures a device", "dim")
+    if any(group["engine"] == "torch" for group in groups):
+        yield Text("torch only: memory is torch's, and latency covers prediction alone", "dim")
+    if len(groups) < summary["groups"]:
+        yield Text(f"{plural(summary['groups'] - len(groups), 'more group')} in the report", "dim")
+    for record in overview["rounds"]:
+        yield from _round(record)
+    yield Text()
+    for group in groups:
+        if group["missed"]:
+            yield Text(f"{group['name']}: {trouble_sentence(group)}", "red")
+    yield Text(budget_sentence(summary), "bold red" if summary["groups_missing_budget"] else "bold green")
+    if summary["accuracy"] is not None:
+        before, after = percent(summary["source_accuracy"]), percent(summary["accuracy"])
+        yield Text(f"{gain_sentence(summary)[:-1]}: {before} -> {after}, mean of the devices.", "bold")
+
+
+def _table(headings: Iterable[str], rows: Iterable[Iterable[str]], numbers_from: int) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for index, heading in enumerate(headings):
+        table.add_column(heading, justify="right" if index >= numbers_from else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*map(Text, row))
+    return table
+
+
+def _model_row(group: Record) -> list[str]:
+    note = " (torch only)" if group["engine"] == "torch" else " (auto)" if group["methods_tried"] else ""
+    devices = f"{group['count']:,} x {group['profile']}"
+    return [group["name"], devices, group["method"] + note, group["architecture"] or "none fits"]
+
+
+def _result_row(group: Record) -> list[str]:
+    p99, ram, budget = group["latency_ms"]["p99"], group["memory"]["total_bytes"], group["budget"]
+    mark = "" if group["latency_origin"] == "measured" else "~"
+    before, after = group["source_accuracy"], group["accuracy"]
+    return [
+        group["name"],
+        "-" if p99 is None else mark + _of(duration(p99), duration(budget["latency_ms"])),
+        "-" if ram is None else _of(size(ram), size(budget["ram_bytes"])),
+        *(["-"] * 3 if after is None else [percent(before), percent(after), points(after - before)]),
+        "MISSED" if group["missed"] else "met",
+    ]
+
+
+def _of(used: str, limit: str) -> str:
+    """Such as 180/256 KiB."""
+    number, unit = used.split()
+    return f"{number if limit.endswith(' ' + unit) else used}/{limit}"
+
+
+def _round(record: Record) -> Iterator[RenderableType]:
+    yield Text()
+    if not record["teachers"]:
+        yield Text(f"Round {record['round']}: no adapted device was online to teach.")
+        return
+    before, after, control = (percent(record["held_out"][key]) for key in ("before", "after", "control"))
+    yield Text(
+        f"Round {record['round']}: update {'kept' if record['kept'] else 'discarded'}; held-out accuracy "
+        f"{before} -> {after} ({control} with no teacher)"
+    )
+    headings = ("test images", "a", "a adapting", "a*", "a* adapting", "control", "control adapting")
+    rows = ([name, *(percent(record["mean"][stage][name]) for stage in STAGES)] for name in CONDITIONS)
+    yield _table(headings, rows, numbers_from=1)

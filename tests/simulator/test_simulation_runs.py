@@ -1,0 +1,193 @@
+"""Whole runs: spreading the work, failing, resuming, the output folder and the command."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+
+import psutil
+import pytest
+import typer
+from typer.testing import CliRunner
+
+from bitfleet.cli.simulate import simulate_command
+from bitfleet.errors import BitfleetError
+from bitfleet.simulator import InlineExecutor, ProcessExecutor, Simulation, load_fleet
+from bitfleet.simulator.device import Device, DeviceJob
+from bitfleet.simulator.output_folder import OutputFolder
+
+SMALL = "name: a, profile: pixel-1, count: 6, stream: {corruptions: fog, frames: 30}"
+VARIED = (
+    "name: a, profile: stm32h747, count: 8, stream: {frames: 150, fps: 400}, "
+    "faults: {speed_spread: 20%, reboots: {every: 200 ms}}",
+    "name: b, profile: raspberry-pi-4, count: 8, method: ema-norm, stream: {frames: 150, order: mixed}",
+)
+
+
+class Watching(InlineExecutor):
+    """Notes which devices it is given, and is interrupted after `most` of them."""
+
+    def __init__(self, most=None):
+        self.devices, self.most = [], most
+
+    def map(self, function, jobs):
+        for job in jobs:
+            if isinstance(job, DeviceJob):
+                if len(self.devices) == self.most:
+                    raise KeyboardInterrupt
+                self.devices.append(job.number)
+            yield from super().map(function, [job])
+
+
+def test_results_depend_on_the_seed_and_not_on_the_workers(fleet_file, run_fleet):
+    path = fleet_file(*VARIED)
+    one = run_fleet(path)["devices"]
+    assert run_fleet(path, ProcessExecutor(2))["devices"] == one
+    assert run_fleet(path, seed=1)["devices"] != one
+
+
+@pytest.mark.slow
+def test_dask_gives_the_same_results_without_files_and_with_a_worker_killed(fleet_file, run_fleet, tmp_path):
+    distributed = pytest.importorskip("distributed")
+    from bitfleet.simulator.dask_executor import DaskExecutor
+
+    path = fleet_file(*VARIED)
+    expected = run_fleet(path, ProcessExecutor(1))["devices"]
+    supernet = json.loads(path.read_text().splitlines()[0].removeprefix("supernet: "))
+    (tmp_path / "gone.bfs").write_bytes(Path(supernet).read_bytes())
+    path.write_text(path.read_text().replace(json.dumps(supernet), "gone.bfs"))
+    simulation = Simulation(load_fleet(path), tmp_path / "dask")
+    path.unlink()
+    (tmp_path / "gone.bfs").unlink()
+
+    with ExitStack() as stack:
+        loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+        cluster = stack.enter_context(distributed.LocalCluster(n_workers=0, processes=True, **loopback))
+        command = [sys.executable, "-m", "distributed.cli.dask_worker", cluster.scheduler_address]
+        command += ["--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0"]
+        command += ["--no-nanny", "--nthreads", "1"]
+        workers = [
+            stack.enter_context(subprocess.Popen(command, stderr=subprocess.DEVNULL)) for _ in range(2)
+        ]
+        for worker in workers:
+            stack.callback(worker.kill)
+        cluster.wait_for_workers(2, timeout=60)
+
+        def kill_one_midway(stage, done, total):
+            if (stage, done) == ("Running devices", 4):
+                workers[0].kill()
+
+        simulation.run(DaskExecutor(cluster.scheduler_address), kill_one_midway)
+        assert workers[0].wait(5) != 0
+    assert json.loads((tmp_path / "dask" / "results.json").read_text())["devices"] == expected
+
+
+def test_a_failing_device_is_reported_and_the_others_go_on(fleet_file, run_fleet, monkeypatch):
+    calls, run = [], Device.run
+    monkeypatch.setattr(
+        Device, "run", lambda *args: 1 / 0 if calls.append(1) or len(calls) == 2 else run(*args)
+    )
+    results = run_fleet(fleet_file(SMALL))
+    assert [device["missed"] for device in results["devices"]] == [[], ["failed"], [], [], [], []]
+    assert results["devices"][1].keys() == results["devices"][0].keys()
+    assert results["summary"]["devices_failed"] == 1
+    assert "a-2: ZeroDivisionError" in (results["folder"] / "report.html").read_text()
+
+
+def test_an_interrupted_run_resumes_in_the_default_folder(fleet_file, run_fleet, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    path = fleet_file(SMALL)
+    with pytest.raises(KeyboardInterrupt):
+        Simulation(load_fleet(path)).run(Watching(most=4))
+    assert Simulation(load_fleet(path, seed=9)).output.path == Path("runs/fleet-2")
+    with pytest.raises(BitfleetError, match="unfinished results of another"):
+        Simulation(load_fleet(path, seed=9), "runs/fleet")
+    resumed = Watching()
+    assert Simulation(load_fleet(path)).run(resumed).folder == Path("runs/fleet")
+    assert resumed.devices == [5, 6]
+    assert json.loads(Path("runs/fleet/results.json").read_text())["devices"] == run_fleet(path)["devices"]
+    assert sorted(os.listdir("runs/fleet")) == ["devices.csv", "models", "report.html", "results.json"]
+    assert Simulation(load_fleet(path)).output.path != Path("runs/fleet")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGINT])
+def test_a_killed_command_resumes(fleet_file, run_fleet, tmp_path, how):
+    path, out = fleet_file(SMALL.replace("6", "40").replace("30", "1000")), tmp_path / "killed"
+    command = [sys.executable, "-m", "bitfleet", "simulate", "--fleet", path, "--out", out, "--workers", "1"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, restore_signals=True) as process:
+        next(line for line in process.stderr if line.startswith("Running devices: 10"))
+        assert psutil.Process(process.pid).children()
+        process.send_signal(how)
+        assert "Traceback" not in process.communicate(timeout=30)[1]  # returns once the workers are gone too
+    resumed = Watching()
+    devices = run_fleet(path, resumed, out=out)["devices"]
+    assert 0 < len(resumed.devices) <= 30
+    assert devices == run_fleet(path)["devices"]
+
+
+def test_results_are_replaced_only_when_asked_and_only_once_the_new_ones_are_whole(fleet_file, run_fleet):
+    out = run_fleet(fleet_file(SMALL))["folder"]
+    (out / "notes.txt").write_text("mine")
+    before = (out / "results.json").read_bytes()
+    path = fleet_file(SMALL.replace("name: a", "name: b"))
+    with pytest.raises(BitfleetError, match=r"already holds results.*--overwrite"):
+        run_fleet(path, out=out)
+    with pytest.raises(KeyboardInterrupt):
+        run_fleet(path, Watching(most=1), out=out, overwrite=True)
+    assert (out / "results.json").read_bytes() == before
+    assert run_fleet(path, out=out, overwrite=True)["devices"][0]["name"] == "b-1"
+    assert os.listdir(out / "models") == ["01-b.bfm"]
+    assert (out / "notes.txt").read_text() == "mine"
+
+
+@pytest.mark.parametrize("fingerprint", ["same", "other"])
+def test_two_runs_cannot_share_a_folder(tmp_path, fingerprint):
+    with (
+        OutputFolder(tmp_path, "fleet", "same", overwrite=False).journal(),
+        pytest.raises(BitfleetError, match="another simulation"),
+        OutputFolder(tmp_path, "fleet", fingerprint, overwrite=True).journal(),
+    ):
+        pytest.fail("the second run got in")
+
+
+@pytest.mark.parametrize(
+    ("second", "options", "code", "said"),
+    [
+        ("stream: {frames: 30}", ["--check"], 0, "Both groups meet their budgets"),
+        ("stream: {frames: 30, fps: 1000}", [], 0, "could not keep up with 1000 fps"),
+        ("stream: {frames: 30, fps: 1000}", ["--check"], 1, "1 of 2 groups misses its budget"),
+        ("budget: {ram: 1 KiB}", [], 1, "The smallest budget that would do: ram"),
+    ],
+)
+def test_exit_codes(fleet_file, tmp_path, monkeypatch, second, options, code, said):
+    monkeypatch.setattr("bitfleet.simulator.ProcessExecutor", lambda workers: InlineExecutor())
+    app = typer.Typer()
+    app.command()(simulate_command)
+    path = fleet_file(SMALL, f"name: '[/b]', profile: esp32-s3, {second}")
+    result = CliRunner().invoke(app, ["--fleet", str(path), "--out", str(tmp_path / "out"), *options])
+    assert result.exit_code == code
+    assert said in result.stdout and "[/b]" in result.stdout
+    assert json.loads((tmp_path / "out" / "results.json").read_text())["devices"][0]["error"] is None
+
+
+def test_a_fleet_in_which_nothing_fits_is_refused(fleet_file, run_fleet, tmp_path):
+    with pytest.raises(BitfleetError, match="smallest budget that would do: latency"):
+        run_fleet(fleet_file("name: a, profile: esp32-s3, budget: {latency: 1 us}"), out=tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.slow
+def test_the_mixed_example_keeps_its_promises(run_fleet):
+    results = run_fleet("mixed", ProcessExecutor())
+    devices = results["devices"]
+    assert len(devices) >= 24 and len({device["profile"] for device in devices}) >= 6
+    assert len({device["architecture"] for device in devices}) >= 3
+    for device in devices:
+        assert device["latency_ms"]["p99"] <= device["budget"]["latency_ms"]
+        assert device["memory"]["total_bytes"] <= device["budget"]["ram_bytes"]
+        assert not device["missed"]
+    assert sum(device["accuracy"] - device["source_accuracy"] for device in devices) / len(devices) >= 0.08
