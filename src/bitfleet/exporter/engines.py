@@ -134,13 +134,20 @@ ENGINES: dict[str, Callable[..., Engine]] = {
 }
 
 
-def seconds_per_call(call: Callable[[Any], object], arguments: list[Any]) -> list[float]:
+# On a busy machine a long frame is interrupted more often than a short one, so the wall clock
+# would flatter the fastest engine. Windows counts a thread's own time too coarsely to use.
+OWN_TIME = time.perf_counter if os.name == "nt" else time.thread_time
+
+
+def seconds_per_call(
+    call: Callable[[Any], object], arguments: list[Any], clock: Callable[[], float] = OWN_TIME
+) -> list[float]:
     """The time that `call` takes on each argument."""
     seconds = []
     for argument in arguments:
-        start = time.perf_counter()
+        start = clock()
         call(argument)
-        seconds.append(time.perf_counter() - start)
+        seconds.append(clock() - start)
     return seconds
 
 

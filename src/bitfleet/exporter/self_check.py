@@ -11,8 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bitfleet.data import list_images, load_image
 from bitfleet.errors import BitfleetError
 from bitfleet.exporter.graph import Array
+from bitfleet.files import StrPath
 from bitfleet.model import Architecture, Shape
 
 FLIPS_PER_SIGN = 5e-7  # a few times the rate seen between any two engines
@@ -40,6 +42,14 @@ def check_images(shape: Shape, count: int, seed: int = 0) -> Array:
         contrast = rng.uniform(8, 70) / pattern.std()
         image[...] = (pattern * contrast + rng.uniform(70, 185, channels)).clip(0, 255)
     return images
+
+
+def folder_images(folder: StrPath, shape: Shape, most: int) -> Array:
+    """At most `most` images, spread evenly over a folder."""
+    paths = list_images(folder)
+    if not paths:
+        raise BitfleetError(f"{folder} holds no images")
+    return np.stack([load_image(path, shape) for path in paths[:: math.ceil(len(paths) / most)]])
 
 
 def as_input(images: Array) -> Array:

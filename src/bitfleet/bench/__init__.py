@@ -1,0 +1,1 @@
+"""Times the runtime beside other engines on the same network."""

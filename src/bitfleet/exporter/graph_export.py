@@ -1,0 +1,116 @@
+"""Exports a model as an ONNX, TFLite or Larq file, once the file has passed its check."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bitfleet.errors import BitfleetError, unknown_name
+from bitfleet.exporter import numpy1
+from bitfleet.exporter.engines import Engine, LiteRt, OnnxRuntime
+from bitfleet.exporter.graph import Array, Graph
+from bitfleet.exporter.metadata import describe
+from bitfleet.exporter.network import add_classifier
+from bitfleet.exporter.prior_norm import add_adaptive_classifier
+from bitfleet.exporter.self_check import Agreement, check_images
+from bitfleet.exporter.stream_check import check_adaptive, check_frozen
+from bitfleet.files import StrPath, check_writable, write_atomically
+from bitfleet.runtime import Runtime
+from bitfleet.runtime.runtime import ModelSource
+
+RUNTIMES = {
+    "onnx": "ONNX Runtime",
+    "tflite": "LiteRT, tflite-micro, or tflite-runtime 2.14 with numpy<2",
+    "larq": "Larq Compute Engine only: stock LiteRT lacks its operators",
+}
+CHECK_IMAGES = 48
+
+
+@dataclass(frozen=True)
+class ExportReport:
+    size_bytes: int
+    checked_in: str  # the engine that ran the file
+    generated: Agreement
+    given: Agreement | None  # on the caller's own images
+
+
+def export_graph(
+    model: ModelSource,
+    out: StrPath,
+    format: str,
+    *,
+    adaptive: bool = False,
+    state: StrPath | bytes | None = None,
+    images: Array | None = None,
+) -> ExportReport:
+    """Write `out`, or raise and leave whatever was there.
+
+    `state` is baked into the norms and the head, whichever method saved it; an adaptive file then
+    goes on from there. `images`, uint8 [N, H, W, C], are checked besides the generated ones.
+    """
+    runtime = reference_runtime(model, adaptive, state)
+    content = encode_graph(runtime, format)
+    check_writable(out)
+    check = check_adaptive if adaptive else check_frozen
+    with _opened(content, format) as (engine_name, engine):
+        generated = check(engine, runtime, check_images(runtime.input_shape, CHECK_IMAGES))
+        given = None if images is None else check(engine, runtime, np.asarray(images))
+    write_atomically(out, content)
+    return ExportReport(len(content), engine_name, generated, given)
+
+
+def reference_runtime(model: ModelSource, adaptive: bool, state: StrPath | bytes | None = None) -> Runtime:
+    """The native runtime that an export has to match."""
+    settings: dict[str, Any] = {}
+    if state is not None:
+        device = Runtime.from_state(model, state)
+        model = device.adapted_model()
+        if adaptive and device.method == "prior-norm":
+            settings = device.settings
+    return Runtime(model, "prior-norm" if adaptive else "source", **settings)
+
+
+def encode_graph(runtime: Runtime, format: str) -> bytes:
+    """The unchecked file that does what a `reference_runtime` does."""
+    graph = _new_graph(format)
+    metadata = describe(runtime.model) | {
+        "runtime": RUNTIMES[format],
+        "inputs": {"image": "float32 [1, height, width, channels]: the preprocessed pixels divided by 255"},
+    }
+    if runtime.method == "source":
+        return add_classifier(graph, runtime.model).serialise(metadata)
+    if format == "larq":
+        raise BitfleetError("--adaptive is for onnx and tflite; a larq file only predicts")
+    metadata["inputs"]["state"] = "float32 [1, size]: zeros at first, then the last frame's state_next"
+    return add_adaptive_classifier(graph, runtime).serialise(metadata | {"method": runtime.method})
+
+
+def _new_graph(format: str) -> Graph:
+    if format == "onnx":
+        from bitfleet.exporter.onnx_graph import OnnxGraph
+
+        return OnnxGraph()
+    if format not in RUNTIMES:
+        raise unknown_name("format", format, RUNTIMES)
+    from bitfleet.exporter.larq_graph import LarqGraph
+    from bitfleet.exporter.tflite_graph import TfliteGraph
+
+    return LarqGraph() if format == "larq" else TfliteGraph()
+
+
+@contextmanager
+def _opened(content: bytes, format: str) -> Iterator[tuple[str, Engine]]:
+    if format == "onnx":
+        yield "ONNX Runtime", OnnxRuntime(content)
+    elif format == "tflite":
+        yield "LiteRT", LiteRt(content)
+    elif numpy1.has_package("larq_compute_engine"):
+        with numpy1.Numpy1Engine("larq", content) as engine:
+            yield "Larq Compute Engine", engine
+    else:
+        from bitfleet.exporter.larq_stand_in import lower_to_builtins
+
+        name = f"LiteRT, standing in for Larq Compute Engine ({numpy1.HOW_TO_MAKE})"
+        yield name, LiteRt(lower_to_builtins(content))
