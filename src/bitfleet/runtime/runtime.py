@@ -78,7 +78,7 @@ class Runtime:
         self._file = aligned_bytes(len(content))
         self._file[:] = np.frombuffer(content, np.uint8)
         file, shape = ffi.from_buffer(self._file), ffi.new("bf_shape *")
-        check(lib.bf_read_model(file, len(content), shape), name)
+        check(lib.bf_read_shape(file, len(content), shape), name)
         self.input_shape: Shape = (shape.height, shape.width, shape.channels)
         self.classes: int = shape.classes
         self._feature_width: int = shape.blocks[shape.block_count - 1].width

@@ -15,7 +15,8 @@ extern "C" {
 #endif
 
 #define BF_MAX_BLOCKS 32
-#define BF_MAX_THREADS 4
+#define BF_MAX_THREADS 8
+#define BF_MAX_TASKS 16
 #define BF_ARENA_ALIGNMENT 32
 
 typedef enum bf_status {
@@ -59,6 +60,8 @@ typedef struct bf_shape {
 
 /* Validates a whole model file, which must lie at a multiple of 4, and reads its shape. */
 bf_status bf_read_model(const void *model, size_t model_bytes, bf_shape *shape);
+/* Only reads the shape, for planning. It is quick, because it leaves the checksum and values to bf_open. */
+bf_status bf_read_shape(const void *model, size_t model_bytes, bf_shape *shape);
 /* The size of a model file without labels and metadata; 0 if the shape is not valid. */
 size_t bf_model_bytes(const bf_shape *shape);
 
@@ -76,8 +79,9 @@ const char *bf_kernels_name(bf_kernels_id kernels); /* BF_KERNELS_BEST names thi
 int bf_kernels_available(bf_kernels_id kernels);
 const char *bf_method_name(bf_method_id method);
 
-/* Calls task(argument, index) once for each index below `count`, and returns when all have ended. */
-typedef void (*bf_task)(void *argument, int index);
+/* Calls the task once for each index below `count`, in any order, and returns when all have ended.
+ * Calls that overlap must have different `worker` numbers, below the configuration's `threads`. */
+typedef void (*bf_task)(void *argument, int index, int worker);
 typedef void (*bf_parallel_for)(void *pool, bf_task task, void *argument, int count);
 
 typedef struct bf_config {
@@ -87,7 +91,7 @@ typedef struct bf_config {
     uint32_t threads;          /* each has its own scratch; the results are the same for any number */
     uint64_t ram_budget;       /* 0: none */
     bf_settings settings;
-    bf_parallel_for parallel_for; /* NULL: tasks run one after another */
+    bf_parallel_for parallel_for; /* NULL: the caller does all the work */
     void *pool;
 } bf_config;
 

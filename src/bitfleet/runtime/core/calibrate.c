@@ -27,6 +27,11 @@ static int16_t *sums_of(const batch *all, uint32_t image) {
     return (int16_t *)(values_of(all, image) + all->runtime->workspace.values_bytes / sizeof(float));
 }
 
+/* Reads memory into the cache in order. The kernels walk down columns, which is slower from far away. */
+static void fetch(const void *start, size_t bytes) {
+    for (size_t line = 0; line < bytes; line += 64) (void)((const volatile uint8_t *)start)[line];
+}
+
 static size_t moments_start(const batch *all, uint32_t image, int norm) {
     return (size_t)image * (size_t)bf_channel_count(all->runtime) + (size_t)bf_norm_start(all->runtime, norm);
 }
@@ -90,6 +95,7 @@ static void normalise_stem(const batch *all, uint32_t image) {
 
 static void convolve_block(const batch *all, int block, uint32_t image) {
     bf_map map = all->runtime->geometry.blocks[block].out;
+    fetch(values_of(all, image), bf_map_size(all->runtime->geometry.blocks[block].in) * sizeof(float));
     bf_block_sums(all->runtime, (uint32_t)block, values_of(all, image), sums_of(all, image));
     bf_observe_sums(all->runtime, map, (bf_strip){0, map.height, 0}, sums_of(all, image));
     collect(all, image, 2 + 2 * block, map);
@@ -98,6 +104,8 @@ static void convolve_block(const batch *all, int block, uint32_t image) {
 static void finish_block(const batch *all, int block, uint32_t image) {
     const bf_runtime *runtime = all->runtime;
     bf_map map = runtime->geometry.blocks[block].out;
+    fetch(values_of(all, image), bf_map_size(runtime->geometry.blocks[block].in) * sizeof(float));
+    fetch(sums_of(all, image), bf_map_size(map) * sizeof(int16_t));
     const float *input = bf_make_room(&runtime->geometry.blocks[block], values_of(all, image));
     BF_EACH_STRIP(strip, runtime, map, 0, map.height, 0) {
         size_t start = bf_strip_start(map, strip);

@@ -80,6 +80,8 @@ BF_AVX2 void bf_multiply_avx2(const float *matrix, int rows, int columns, const 
     for (int first = 0; first < rows; first += ROWS) {
         const float *lines[ROWS];
         __m256 lanes[ROWS];
+        /* The processor does not foresee four short streams, and a large head is far from the core. */
+        const float *next = matrix + (size_t)(first + 2 * ROWS <= rows ? first + ROWS : 0) * (size_t)columns;
         BF_UNROLL
         for (int row = 0; row < ROWS; row++) {
             lines[row] = matrix + (size_t)bf_min(first + row, rows - 1) * (size_t)columns;
@@ -87,6 +89,8 @@ BF_AVX2 void bf_multiply_avx2(const float *matrix, int rows, int columns, const 
         }
         for (int column = 0; column < columns; column += BF_FLOAT_LANES) {
             __m256 values = _mm256_loadu_ps(vector + column);
+            BF_PREFETCH(next + ROWS * column);
+            BF_PREFETCH(next + ROWS * column + 2 * BF_FLOAT_LANES);
             BF_UNROLL
             for (int row = 0; row < ROWS; row++)
                 lanes[row] =

@@ -41,12 +41,9 @@ static void compute_block(const layer_job *job, bf_strip strip, float *out) {
     bf_finish_strip(runtime, block, job->input, sums, strip, out);
 }
 
-static void compute_share(void *argument, int worker) {
-    const layer_job *job = argument;
+static void compute_rows(const layer_job *job, int begin, int end, int worker) {
     const bf_runtime *runtime = job->runtime;
     const bf_workspace *workspace = &runtime->workspace;
-    int begin = bf_band_start(runtime, job->map, worker * workspace->bands / workspace->workers);
-    int end = bf_band_start(runtime, job->map, (worker + 1) * workspace->bands / workspace->workers);
     int is_last = job->layer == runtime->geometry.block_count;
     BF_EACH_STRIP(strip, runtime, job->map, begin, end, worker) {
         float *out = job->output + bf_strip_start(job->map, strip);
@@ -58,16 +55,21 @@ static void compute_share(void *argument, int worker) {
     }
 }
 
-static void share_out(const bf_runtime *runtime, bf_task task, void *job) {
-    int workers = runtime->workspace.workers;
-    if (workers > 1 && runtime->config.parallel_for)
-        runtime->config.parallel_for(runtime->config.pool, task, job, workers);
-    else
-        for (int worker = 0; worker < workers; worker++) task(job, worker);
+static void compute_band(void *argument, int band, int worker) {
+    const layer_job *job = argument;
+    int rows = bf_band_rows(job->runtime, job->map);
+    compute_rows(job, band * rows, bf_min((band + 1) * rows, job->map.height), worker);
+}
+
+static int has_helpers(const bf_runtime *runtime) {
+    return runtime->workspace.workers > 1 && runtime->config.parallel_for;
 }
 
 static void compute_layer(bf_runtime *runtime, layer_job *job) {
-    share_out(runtime, compute_share, job);
+    if (has_helpers(runtime))
+        runtime->config.parallel_for(runtime->config.pool, compute_band, job, bf_band_count(runtime, job->map));
+    else
+        compute_rows(job, 0, job->map.height, 0);
     for (int norm = 2 * job->layer; norm < bf_min(2 * job->layer + 2, job->observed_norms); norm++) {
         int start = bf_norm_start(runtime, norm);
         bf_collect_moments(runtime, norm % 2 ? BF_OUTPUT_MOMENTS : BF_RAW_MOMENTS, job->map,
@@ -88,14 +90,15 @@ static void place_output(const bf_workspace *workspace, const bf_block *block, l
 typedef struct head_job {
     const bf_runtime *runtime;
     float *logits;
+    int tasks;
 } head_job;
 
-static void multiply_share(void *argument, int worker) {
+static void multiply_classes(void *argument, int task, int worker) {
+    (void)worker;
     const head_job *job = argument;
     const bf_runtime *runtime = job->runtime;
     int classes = runtime->geometry.classes, width = runtime->geometry.features;
-    int first = worker * classes / runtime->workspace.workers;
-    int end = (worker + 1) * classes / runtime->workspace.workers;
+    int first = task * classes / job->tasks, end = (task + 1) * classes / job->tasks;
     runtime->kernels->multiply(runtime->model.head_weights + (size_t)first * (size_t)width, end - first, width,
                                runtime->features, job->logits + first);
     for (int index = first; index < end; index++) job->logits[index] += runtime->model.head_bias[index];
@@ -116,8 +119,11 @@ static void compute_head(bf_runtime *runtime, bf_map map, float *logits) {
     memcpy(runtime->features, runtime->pooled, (size_t)map.channels * sizeof(float));
     runtime->kernels->apply_norm(runtime->features, 1, map.channels,
                                  bf_folded(runtime, runtime->geometry.norm_count - 1));
-    head_job job = {runtime, logits};
-    share_out(runtime, multiply_share, &job);
+    head_job job = {runtime, logits, has_helpers(runtime) ? BF_MAX_TASKS : 1};
+    if (job.tasks > 1)
+        runtime->config.parallel_for(runtime->config.pool, multiply_classes, &job, job.tasks);
+    else
+        multiply_classes(&job, 0, 0);
     if (runtime->overrides.adapter_up) add_adapter(runtime, logits);
 }
 

@@ -53,6 +53,16 @@ bf_status bf_check_model(const void *model, size_t model_bytes, bf_shape *shape,
     return values_are_valid(file, model_bytes, geometry) ? BF_OK : BF_BAD_VALUE;
 }
 
+bf_status bf_read_shape(const void *model, size_t model_bytes, bf_shape *shape) {
+    if (!model || !shape) return BF_BAD_ARGUMENT;
+    uint32_t checksum;
+    bf_status status = bf_open_envelope(model, model_bytes, BF_MODEL_MAGIC, BF_MODEL_VERSION, &checksum);
+    if (status != BF_OK) return status;
+    size_t needed = read_shape(model, model_bytes, shape) == BF_OK ? bf_model_bytes(shape) : 0;
+    /* The full check can tell damage from a shape beyond the limits. */
+    return needed > 0 && needed <= model_bytes ? BF_OK : bf_read_model(model, model_bytes, shape);
+}
+
 bf_status bf_read_model(const void *model, size_t model_bytes, bf_shape *shape) {
     if (!model || !shape) return BF_BAD_ARGUMENT;
     bf_geometry geometry;

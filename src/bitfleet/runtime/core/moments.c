@@ -49,23 +49,22 @@ bf_levels bf_measure_levels(bf_map map, const uint8_t *image) {
     return levels;
 }
 
-static float *band_totals(const bf_runtime *runtime, bf_moment_slot slot, int band) {
-    return runtime->workspace.moments + (2 * band + (int)slot) * 2 * runtime->workspace.widest;
+static float *band_totals(const bf_runtime *runtime, bf_moment_slot slot, bf_map map, int band) {
+    return runtime->workspace.moments + (int)slot * runtime->workspace.moment_floats + 2 * band * map.channels;
 }
 
 static void observe(const bf_runtime *runtime, bf_moment_slot slot, bf_map map, bf_strip strip,
                     const float *values, const int16_t *sums) {
-    for (int band = 0; band < runtime->workspace.bands; band++) {
-        int start = bf_band_start(runtime, map, band), first = bf_max(start, strip.first);
-        int rows = bf_min(bf_band_start(runtime, map, band + 1), strip.first + strip.rows) - first;
-        if (rows <= 0) continue;
-        float *totals = band_totals(runtime, slot, band);
-        if (first == start) memset(totals, 0, 2 * (size_t)map.channels * sizeof(float));
+    int band_rows = bf_band_rows(runtime, map), end = strip.first + strip.rows;
+    for (int band = strip.first / band_rows, first = strip.first; first < end; first = ++band * band_rows) {
+        float *totals = band_totals(runtime, slot, map, band);
+        if (first == band * band_rows) memset(totals, 0, 2 * (size_t)map.channels * sizeof(float));
+        int pixels = (bf_min((band + 1) * band_rows, end) - first) * map.width;
         size_t skipped = (size_t)(first - strip.first) * bf_row_size(map);
         if (values)
-            runtime->kernels->add_moments(values + skipped, rows * map.width, map.channels, totals);
+            runtime->kernels->add_moments(values + skipped, pixels, map.channels, totals);
         else
-            runtime->kernels->add_sum_moments(sums + skipped, rows * map.width, map.channels, totals);
+            runtime->kernels->add_sum_moments(sums + skipped, pixels, map.channels, totals);
     }
 }
 
@@ -81,10 +80,10 @@ void bf_observe_sums(const bf_runtime *runtime, bf_map map, bf_strip strip, cons
 static void average_bands(const bf_runtime *runtime, bf_moment_slot slot, bf_map map, int offset,
                           float *restrict out) {
     float share = 1 / (float)(map.height * map.width);
-    memset(out, 0, (size_t)map.channels * sizeof(float));
-    for (int band = 0; band < runtime->workspace.bands; band++) {
-        if (bf_band_start(runtime, map, band) == bf_band_start(runtime, map, band + 1)) continue;
-        const float *totals = band_totals(runtime, slot, band) + offset;
+    const float *totals = band_totals(runtime, slot, map, 0) + offset;
+    for (int c = 0; c < map.channels; c++) out[c] = totals[c] * share;
+    for (int band = 1, bands = bf_band_count(runtime, map); band < bands; band++) {
+        totals += 2 * map.channels;
         for (int c = 0; c < map.channels; c++) out[c] += totals[c] * share;
     }
 }

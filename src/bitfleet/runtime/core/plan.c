@@ -76,13 +76,17 @@ static void add_block_needs(const bf_runtime *runtime, int index, int buffer, ne
     if (!bf_keeps_shape(block)) raise_to(&most->scratch, pixels * (uint64_t)block->in.channels * sizeof(float));
 }
 
+static int moment_floats(const bf_runtime *runtime, bf_map map) {
+    return 2 * bf_band_count(runtime, map) * map.channels;
+}
+
 static void reserve_workspace(bf_runtime *runtime) {
     const bf_geometry *geometry = &runtime->geometry;
     const bf_stem *stem = &geometry->stem;
     bf_workspace *space = &runtime->workspace;
-    space->bands = stem->in.height * stem->in.width >= LEAST_SHARED_PIXELS ? BF_MAX_THREADS : 1;
-    space->workers = runtime->config.threads < (uint32_t)space->bands ? (int)runtime->config.threads : space->bands;
-    space->widest = stem->out.channels;
+    space->is_banded = stem->in.height * stem->in.width >= LEAST_SHARED_PIXELS;
+    space->workers = space->is_banded ? (int)runtime->config.threads : 1;
+    space->moment_floats = moment_floats(runtime, stem->out);
 
     int stem_rows = (bf_strip_rows(runtime->kernel_set, stem->out) - 1) * stem->stride + stem->kernel;
     needs most = {.values = {bf_map_size(stem->out) * sizeof(float)},
@@ -90,7 +94,7 @@ static void reserve_workspace(bf_runtime *runtime) {
     for (int block = 0, buffer = 0; block < geometry->block_count; block++) {
         if (space->workers > 1 && !bf_keeps_shape(&geometry->blocks[block])) buffer = !buffer;
         add_block_needs(runtime, block, buffer, &most);
-        space->widest = bf_max(space->widest, geometry->blocks[block].out.channels);
+        space->moment_floats = bf_max(space->moment_floats, moment_floats(runtime, geometry->blocks[block].out));
     }
 
     for (int i = 0; i < 2; i++) {
@@ -101,7 +105,7 @@ static void reserve_workspace(bf_runtime *runtime) {
     space->sums_bytes = (size_t)aligned(most.sums);
     space->worker_bytes = space->sums_bytes + (size_t)aligned(most.scratch);
     space->scratch = bf_reserve(runtime, BF_ACTIVATIONS, (uint64_t)space->workers * space->worker_bytes);
-    space->moments = bf_reserve(runtime, BF_BUFFERS, (uint64_t)(space->bands * 4 * space->widest) * sizeof(float));
+    space->moments = bf_reserve(runtime, BF_BUFFERS, 2 * (uint64_t)space->moment_floats * sizeof(float));
 }
 
 static float *reserve_floats(bf_runtime *runtime, bf_memory_item item, int count) {
@@ -140,7 +144,8 @@ bf_status bf_choose_plan(bf_runtime *runtime) {
     runtime->arena = NULL;
     runtime->method = bf_find_method(config->method);
     runtime->kernel_set = bf_find_kernel_set(config->kernels);
-    if (!runtime->method || !runtime->kernel_set || config->threads < 1) return BF_BAD_ARGUMENT;
+    if (!runtime->method || !runtime->kernel_set) return BF_BAD_ARGUMENT;
+    if (config->threads < 1 || config->threads > BF_MAX_THREADS) return BF_BAD_ARGUMENT;
     if (bf_check_settings(config->method, &config->settings)) return BF_BAD_SETTING;
     if (!runtime->method->trains) return plan(runtime, 0);
 

@@ -14,12 +14,15 @@
 #if defined(__GNUC__) || defined(__clang__)
 #define BF_ALWAYS_INLINE static inline __attribute__((always_inline))
 #define BF_UNROLL _Pragma("GCC unroll 16")
+#define BF_PREFETCH(address) __builtin_prefetch(address)
 #elif defined(_MSC_VER)
 #define BF_ALWAYS_INLINE static __forceinline
 #define BF_UNROLL
+#define BF_PREFETCH(address) (void)(address)
 #else
 #define BF_ALWAYS_INLINE static inline
 #define BF_UNROLL
+#define BF_PREFETCH(address) (void)(address)
 #endif
 
 #if defined(__x86_64__) || (defined(_M_X64) && !defined(_M_ARM64EC))

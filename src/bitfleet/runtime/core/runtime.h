@@ -41,10 +41,12 @@ typedef struct bf_state_part {
 typedef struct bf_workspace {
     float *values[2]; /* the second is empty unless workers share a layer */
     uint32_t *bits[2];
-    float *moments; /* [band][two norms][total, total of squares][channel] */
+    float *moments; /* [two norms][band][total, total of squares][channel] */
     uint8_t *scratch;
     size_t values_bytes, sums_bytes, worker_bytes;
-    int workers, bands, widest;
+    int workers;
+    int is_banded; /* the image is large enough to share between threads */
+    int moment_floats; /* for each of the two norms */
 } bf_workspace;
 
 typedef struct bf_timer {

@@ -7,6 +7,13 @@ int bf_strip_rows(const bf_kernel_set *set, bf_map map) {
     return bf_min(set->strip_pixels > 1 ? rows + rows % 2 : rows, map.height);
 }
 
+int bf_band_rows(const bf_runtime *runtime, bf_map map) {
+    enum { LEAST_PIXELS = 24 }; /* that repay reading a block's weights */
+    if (!runtime->workspace.is_banded) return map.height;
+    int rows = bf_max((map.height - 1) / BF_MAX_TASKS, (LEAST_PIXELS - 1) / map.width) + 1;
+    return rows + rows % 2;
+}
+
 bf_strip bf_strip_at(const bf_runtime *runtime, bf_map map, int first, int end, int worker) {
     return (bf_strip){first, bf_min(bf_strip_rows(runtime->kernel_set, map), end - first), worker};
 }

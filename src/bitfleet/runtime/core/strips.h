@@ -51,9 +51,11 @@ size_t bf_input_lead(const bf_block *block);
 /* Moves the input, at the bottom of `values`, up by that much, and returns it. */
 const float *bf_make_room(const bf_block *block, float *values);
 
-/* Floats are totalled in fixed bands of rows, so that neither strips nor threads change the rounding. */
-static inline int bf_band_start(const bf_runtime *runtime, bf_map map, int band) {
-    return band * map.height / runtime->workspace.bands;
+/* A band of rows is one task for a thread. Floats are totalled band by band, whatever the strips and
+ * threads, so that neither changes the rounding. */
+int bf_band_rows(const bf_runtime *runtime, bf_map map);
+static inline int bf_band_count(const bf_runtime *runtime, bf_map map) {
+    return (map.height - 1) / bf_band_rows(runtime, map) + 1;
 }
 void bf_observe_values(const bf_runtime *runtime, bf_moment_slot slot, bf_map map, bf_strip strip,
                        const float *values);

@@ -12,7 +12,7 @@ void bf_host_run(bf_runtime *runtime, const uint8_t *images, size_t count, float
 /* `features` may be NULL. */
 void bf_host_predict(bf_runtime *runtime, const uint8_t *images, size_t count, float *logits, float *features);
 
-/* A pool for `threads` tasks at a time, the caller's among them. NULL if memory has run out. */
+/* A pool of `threads` threads, the caller among them. NULL if memory has run out. */
 void *bf_host_open_pool(int threads);
 void bf_host_close_pool(void *pool);
 void bf_host_parallel_for(void *pool, bf_task task, void *argument, int count);

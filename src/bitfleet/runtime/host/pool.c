@@ -1,7 +1,8 @@
 /* A pool of threads for the core's parallel-for, on CPython's portable threads and locks.
  *
- * A layer takes a fraction of a millisecond, so a helper spins for a moment before it sleeps. The caller
- * takes back any task that its helper has not begun, so a busy machine or a fork costs only speed. */
+ * A layer takes a fraction of a millisecond, so a helper spins for a moment before it sleeps. Each thread
+ * starts on its own share of the tasks, which its cache still holds from the layer before, and then takes
+ * what the others have left. So a slow core, a busy machine or a fork costs only speed. */
 #define Py_LIMITED_API 0x030B0000
 #include <Python.h>
 
@@ -41,9 +42,10 @@ typedef struct helper {
 typedef struct pool {
     bf_task task;
     void *argument;
-    int threads;
+    int threads, count;
+    atomic taken[BF_MAX_TASKS];
     atomic closed, users;           /* the last user frees the pool */
-    helper helpers[BF_MAX_THREADS]; /* the first is unused: task 0 is the caller's */
+    helper helpers[BF_MAX_THREADS]; /* the first is unused: worker 0 is the caller */
 } pool;
 
 static void leave(pool *self) {
@@ -71,17 +73,23 @@ static void wait_until_wanted(helper *self) {
     }
 }
 
-static void take_task(helper *owner) {
-    if (!load(&owner->offered) || !exchange(&owner->offered, 0)) return;
-    owner->pool->task(owner->pool->argument, owner->index);
-    exchange(&owner->busy, 0);
+static void try_task(pool *self, int index, int worker) {
+    if (!load(&self->taken[index]) && !exchange(&self->taken[index], 1)) self->task(self->argument, index, worker);
+}
+
+static void work(pool *self, int worker) {
+    int end = (worker + 1) * self->count / self->threads;
+    for (int index = worker * self->count / self->threads; index < end; index++) try_task(self, index, worker);
+    for (int index = self->count - 1; index >= 0; index--) try_task(self, index, worker);
 }
 
 static void serve(void *argument) {
     helper *self = argument;
     while (!load(&self->pool->closed)) {
         wait_until_wanted(self);
-        take_task(self);
+        if (!exchange(&self->offered, 0)) continue;
+        work(self->pool, self->index);
+        exchange(&self->busy, 0);
     }
     leave(self->pool);
 }
@@ -115,13 +123,17 @@ void bf_host_parallel_for(void *opened, bf_task task, void *argument, int count)
     pool *self = opened;
     self->task = task;
     self->argument = argument;
-    for (int index = 1; index < count; index++) {
+    self->count = count;
+    for (int index = 0; index < count; index++) exchange(&self->taken[index], 0);
+    for (int index = 1; index < self->threads; index++) {
         exchange(&self->helpers[index].busy, 1);
         exchange(&self->helpers[index].offered, 1);
         wake(&self->helpers[index]);
     }
-    task(argument, 0);
-    for (int index = 1; index < count; index++) take_task(&self->helpers[index]);
-    for (int index = 1; index < count; index++)
-        while (load(&self->helpers[index].busy)) relax();
+    work(self, 0);
+    for (int index = 1; index < self->threads; index++) {
+        helper *each = &self->helpers[index];
+        int never_began = load(&each->offered) && exchange(&each->offered, 0);
+        while (!never_began && load(&each->busy)) relax();
+    }
 }
