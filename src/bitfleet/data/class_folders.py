@@ -51,25 +51,29 @@ def read_class_folders(folder: Path, shape: Shape) -> Dataset:
     return Dataset(str(folder), labels, shape, train, held_out, test)
 
 
-def find_classes(folder: Path) -> Photos:
-    """The photos under each subfolder. A photo beside the subfolders would be lost: refuse it."""
-    entries = visible_entries(folder)
+def _find_classes(folder: Path) -> Photos:
+    """The photos under each subfolder."""
+    _refuse_loose_photos(folder)
     photos: Photos = defaultdict(list)
-    for entry in entries:
+    for entry in visible_entries(folder):
         if entry.is_dir() and (paths := list_images(entry)):
             photos[unicodedata.normalize("NFC", _printable(entry.name))] += paths
-    loose = [e.name for e in entries if e.suffix.lower() in IMAGE_SUFFIXES and not e.is_dir()]
-    if loose:
-        raise BitfleetError(
-            f"{folder} has photos outside any class folder: {some_of(loose, 3)}. "
-            "Put each photo in a folder named after its class."
-        )
     if not photos:
         raise BitfleetError(
             f"{folder} holds no data: expected one folder of photos for each class, "
             "or Fashion-MNIST or CIFAR in its official layout."
         )
     return photos
+
+
+def _refuse_loose_photos(folder: Path) -> None:
+    entries = visible_entries(folder)
+    loose = [e.name for e in entries if e.suffix.lower() in IMAGE_SUFFIXES and not e.is_dir()]
+    if loose:
+        raise BitfleetError(
+            f"{folder} has photos outside any class folder: {some_of(loose, 3)}. "
+            "Put each photo in a folder named after its class."
+        )
 
 
 def _printable(name: str) -> str:
@@ -86,7 +90,8 @@ def _find_parts(folder: Path) -> dict[str, Photos]:
         for entry, part in part_of.items()
     )
     if not is_split:
-        return {"train": find_classes(folder)}
+        return {"train": _find_classes(folder)}
+    _refuse_loose_photos(folder)
     parts: dict[str, Photos] = {}
     for entry, part in part_of.items():
         if not list_images(entry):
@@ -96,7 +101,7 @@ def _find_parts(folder: Path) -> dict[str, Photos]:
                 f"{entry} holds photos, but {folder} is split into train, val and test folders, "
                 "one of each at most. Move the photos into one of those, or elsewhere."
             )
-        parts[part] = find_classes(entry)
+        parts[part] = _find_classes(entry)
     if "test" not in parts and "held_out" in parts:  # train and val alone: val is what is reported
         parts["test"] = parts.pop("held_out")
     return parts

@@ -2,14 +2,13 @@
 
 import os
 import re
-import struct
 import unicodedata
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image, ImageOps
 
 from bitfleet.data.dataset import Shape
 from bitfleet.errors import BitfleetError
@@ -32,7 +31,18 @@ MAX_IMAGE_PIXELS = 128_000_000
 MAX_IMAGE_BYTES = 256 << 20
 
 # A JPEG decodes much faster at reduced scale. This margin keeps the result within a grey level.
-DRAFT_MARGIN = 8
+DRAFT_MARGIN = 16
+
+# ImageOps.exif_transpose also rewrites the other tags, and fails on the odd ones that cameras leave.
+UPRIGHT_FROM_ORIENTATION = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
 
 def load_image(path: str | os.PathLike[str], shape: Shape) -> np.ndarray:
@@ -45,13 +55,14 @@ def load_image(path: str | os.PathLike[str], shape: Shape) -> np.ndarray:
             if image.width * image.height > MAX_IMAGE_PIXELS:
                 raise Image.DecompressionBombError
             image.draft(None, (DRAFT_MARGIN * max(shape[:2]),) * 2)
-            ImageOps.exif_transpose(image, in_place=True)
-            return _fit(image, shape)
+            image.load()
+            turn = UPRIGHT_FROM_ORIENTATION.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+            return _fit(image if turn is None else image.transpose(turn), shape)
         except Image.DecompressionBombError:
             problem = f"has more than the limit of {MAX_IMAGE_PIXELS // 10**6} million pixels"
         except Image.UnidentifiedImageError:
             problem = "is damaged, or not a JPEG, PNG, WebP, AVIF, BMP, GIF, TIFF or PPM image"
-        except (OSError, ValueError, SyntaxError, EOFError, struct.error) as error:
+        except Exception as error:  # Pillow's decoders raise many kinds on bad bytes
             problem = f"is damaged ({error})"
     raise BitfleetError(f"{path} {problem}.")
 

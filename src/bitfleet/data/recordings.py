@@ -16,7 +16,8 @@ from bitfleet.data.photo_cache import open_photo_cache
 from bitfleet.errors import BitfleetError
 
 LABELS_FILE = "labels.csv"
-MAX_LABELS_BYTES = 256 << 20
+MAX_LABELS_BYTES = 64 << 20
+HEADINGS = ({"file", "filename", "file name", "path", "image", "frame"}, {"label", "class", "category"})
 
 
 def load_recording(folder: str | os.PathLike[str], shape: Shape, model_labels: Sequence[str]) -> Split:
@@ -51,15 +52,11 @@ def _names_from_folders(folder: Path, paths: list[Path]) -> dict[Path, str]:
 
 
 def _names_from_table(table: Path, paths: list[Path]) -> dict[Path, str]:
-    """Rows of `file,label`. Rows above the first that names an image file are headings."""
     frames_called: dict[str, list[Path]] = defaultdict(list)
     for path in paths:
         frames_called[_file_key(path.relative_to(table.parent).as_posix())].append(path)
     names: dict[Path, str] = {}
-    for line, cells in _read_rows(table):
-        name, label = (*cells, "")[:2]
-        if not names and Path(name).suffix.lower() not in IMAGE_SUFFIXES:
-            continue
+    for line, name, label in _read_rows(table):
         found = frames_called[_file_key(name)]
         if len(found) > 1:  # they differ only in letter case
             found = [path for path in found if path == table.parent / name]
@@ -75,18 +72,28 @@ def _names_from_table(table: Path, paths: list[Path]) -> dict[Path, str]:
     return {path: label for path, label in names.items() if label}
 
 
-def _read_rows(table: Path) -> list[tuple[int, list[str]]]:
-    """The rows that are not blank, with their line numbers."""
+def _read_rows(table: Path) -> list[tuple[int, str, str]]:
+    """Line number, file and label. They are the first two columns, unless a heading row names others."""
     if table.stat().st_size > MAX_LABELS_BYTES:
         raise BitfleetError(f"{table} is larger than the limit of {MAX_LABELS_BYTES >> 20} MiB.")
     try:
-        text = table.read_text("utf-8-sig")
-        delimiter = max(",;\t", key=text.count)  # spreadsheets choose it by locale
-        reader = csv.reader(text.splitlines(), delimiter=delimiter, skipinitialspace=True)
+        lines = table.read_text("utf-8-sig").splitlines()
+        delimiter = max(",;\t", key=lambda mark: sum(mark in line for line in lines))  # varies by locale
+        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
         rows = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
     except (UnicodeDecodeError, csv.Error) as error:
         raise BitfleetError(f"{table} is not CSV in UTF-8 ({error}). Save it as such.") from None
-    return [(line, cells) for line, cells in rows if any(cells)]
+    columns = [0, 1]
+    for place, (_, cells) in enumerate(rows):
+        keys = [label_key(cell) for cell in cells]
+        named = [[column for column, key in enumerate(keys) if key in words] for words in HEADINGS]
+        if all(named):
+            columns, rows = [found[0] for found in named], rows[place + 1 :]
+            break
+        if any(Path(cell).suffix.lower() in IMAGE_SUFFIXES for cell in cells):
+            break
+    picked = ((line, *("".join(cells[column : column + 1]) for column in columns)) for line, cells in rows)
+    return [(line, name, label) for line, name, label in picked if name or label]
 
 
 def _file_key(name: str) -> str:
