@@ -12,6 +12,8 @@ from torch import Tensor
 from bitfleet.model import NORM_EPSILON, Layer
 from bitfleet.supernet._training import ffi, lib
 
+GRADIENT_LEVELS = 24  # a typical gradient in integer units: 2% of rounding noise, and room to add thousands
+
 
 def supports(values: Tensor, layer: Layer) -> bool:
     widest = max(layer.input_shape[2], layer.block.width)
@@ -56,7 +58,7 @@ class _Passes:
     def __init__(self, layer: Layer, images: int) -> None:
         self.block = ffi.new("training_block *", [*layer.input_shape, *layer.output_shape, *layer.block[1:]])
         self.tensors: dict[str, Tensor] = {}
-        threads = max(1, min(torch.get_num_threads(), images // 16))
+        threads = max(1, min(torch.get_num_threads(), images // 32))
         self.shares = [
             (images * index // threads, images * (index + 1) // threads) for index in range(threads)
         ]
@@ -67,7 +69,7 @@ class _Passes:
             setattr(self.block, name, ffi.cast("void *", tensor.data_ptr()))
 
     def run(self, function: Any, channels: int = 0, per_thread: Tensor | None = None) -> NDArray[np.float64]:
-        totals = np.zeros((len(self.shares), 3, channels))
+        totals = np.zeros((len(self.shares), 4, channels))
 
         def run_share(index: int) -> None:
             extra = [] if per_thread is None else [ffi.cast("float *", per_thread[index].data_ptr())]
@@ -80,7 +82,7 @@ class _Passes:
 
 
 class NativeBlock(torch.autograd.Function):
-    """Normalises with the batch's statistics. The forward pass is exact; gradients pass through int8."""
+    """Normalises with the batch's statistics. The forward pass is exact; gradients pass through int16."""
 
     @staticmethod
     def forward(context: Any, layer: Layer, values: Tensor, latent: Tensor, *parameters: Tensor) -> Tensor:
@@ -93,9 +95,8 @@ class NativeBlock(torch.autograd.Function):
             input=values.permute(0, 2, 3, 1),
             output=output,
             slope=slope,
-            forward_weights=torch.empty(layer.weight_count, dtype=torch.int8),
-            backward_weights=torch.empty(layer.weight_count, dtype=torch.uint8),
-            weight_sums=torch.empty(outputs, dtype=torch.int32),
+            forward_weights=torch.empty(layer.weight_count, dtype=torch.int16),
+            backward_weights=torch.empty(layer.weight_count // 4, dtype=torch.uint8),
             negative=torch.empty(images, height + border, width + border, inputs, dtype=torch.uint8),
             sums=torch.empty(output.shape, dtype=torch.int16),
         )
@@ -120,7 +121,9 @@ class NativeBlock(torch.autograd.Function):
         )
         totals = passes.run(lib.activate_backward, layer.block.width)
         terms, out_gamma, out_beta = out_norm.backward(totals)
-        passes.bind(out_norm_backward=terms)
+        typical = np.sqrt(np.mean(out_norm.scale**2 * totals[3]) / out_norm.count)
+        passes.block.gradient_unit = unit = max(float(typical) / GRADIENT_LEVELS, 1e-30)
+        passes.bind(out_norm_backward=terms / unit)
         latent = torch.zeros(len(passes.shares), *layer.weight_shape)
         terms, in_gamma, in_beta = in_norm.backward(
             passes.run(lib.convolve_backward, layer.input_shape[2], latent)

@@ -1,12 +1,11 @@
-/* The backward pass. The gradient of the convolution's sums is rounded to int8 twice: with a scale
- * for each image to find the input's gradient, and with one for each channel to find the weights'. */
+/* The backward pass. The gradient of the convolution's sums is rounded to int16, with dither. */
 
 AVX2 void activate_backward(const training_block *b, int first, int last, double *totals) {
     const int channels = b->out_channels;
     const float *slope = b->slope;
     size_t at = (size_t)first * out_pixels(b) * channels;
     for (int image = first; image < last; image++) {
-        float partial[3][MAX_CHANNELS] = {{0}};
+        float partial[4][MAX_CHANNELS] = {{0}};
         for (int row = 0; row < b->out_height; row++)
             for (int column = 0; column < b->out_width; column++, at += channels) {
                 float values[MAX_CHANNELS];
@@ -19,218 +18,187 @@ AVX2 void activate_backward(const training_block *b, int first, int last, double
                     partial[0][c] += gradient;
                     partial[1][c] += gradient * sums[c];
                     partial[2][c] += incoming[c] * (values[c] > 0 ? 0.0f : values[c]);
+                    partial[3][c] += gradient * gradient;
                     outgoing[c] = gradient;
                 }
             }
-        add_totals(totals, partial, 3, channels);
+        add_totals(totals, partial, 4, channels);
     }
 }
 
-/* Images go in chunks, and four images of a chunk share each 32-bit word of the weight product. */
+enum {
+    GRADIENT_LIMIT = 8000, /* four of these fit a table's entry */
+    FLUSH_PIXELS = 66,     /* after so many, the weights' int16 sums move into floats */
+    DITHER_PERIOD = 1021
+};
+
+/* LANES images at a time. */
 typedef struct {
-    int first, images, steps;
-    float *gradient;       /* of the sums: [image][pixel][channel], zero past the last image */
-    int8_t *image_bytes;   /* one image of it, rounded */
-    int32_t *pixel_sums;   /* of image_bytes over one group's channels */
-    int32_t *sign_sums;    /* the signs' gradient, padded, in units of the image's scale */
-    uint32_t *chunk_words; /* all of it, rounded: [channel / ROWS][step][ROWS] */
-    uint32_t *sign_words;  /* COLUMNS channels of `negative`: [four images][padded pixel][COLUMNS] */
-    int32_t *windows;      /* each step's window in sign_words, in pixels */
-    float channel_peak[MAX_CHANNELS];
-} chunk;
+    int first, images;
+    int16_t *gradient;     /* of the sums: [pixel][image][channel], zero past the last image */
+    lane_row *sign_sums;   /* the signs' gradient: [padded pixel][channel], a lane an image */
+    int16_t *sign_row;     /* one row of it as [image][column][channel] */
+    sign_word *signs;      /* [padded pixel][channel], a bit an image */
+    lane_row *weight_sums; /* [tap][input channel], a lane an output channel */
+    float *dither;
+} backward_scratch;
 
-INLINE float rounding_scale(float peak) { return 127.0f / larger(peak, 1e-30f); }
+static AVX2 size_t plan_backward(const training_block *b, char *area, backward_scratch *work) {
+    const size_t padded = (size_t)padded_pixels(b) * b->in_channels;
+    size_t used = 0;
+    work->gradient = take(area, &used, sizeof(lane_row) * out_pixels(b) * b->out_channels);
+    work->sign_sums = take(area, &used, sizeof(lane_row) * padded);
+    work->sign_row = take(area, &used, sizeof(lane_row) * b->width * b->in_channels);
+    work->signs = take(area, &used, sizeof(sign_word) * padded);
+    work->weight_sums = take(area, &used, sizeof(lane_row) * b->kernel * b->kernel * b->in_channels);
+    work->dither = take(area, &used, sizeof(float) * (DITHER_PERIOD + MAX_CHANNELS));
+    return used;
+}
 
-/* Fills one image of chunk->gradient and returns its largest magnitude. */
-static AVX2 float sum_gradient(const training_block *b, chunk *work, int index) {
+/* Dither keeps the many gradients below one unit from all rounding to zero. */
+static AVX2 void round_gradient(const training_block *b, const backward_scratch *work) {
     const int channels = b->out_channels, pixels = out_pixels(b);
-    const size_t start = (size_t)(work->first + index) * pixels * channels;
-    const float *incoming = b->activation_gradient + start, *terms = b->out_norm_backward;
-    const int16_t *sums = b->sums + start;
-    float *restrict gradient = work->gradient + (size_t)index * pixels * channels;
-    float peaks[MAX_CHANNELS] = {0}, peak = 0;
-    for (int pixel = 0; pixel < pixels; pixel++, incoming += channels, sums += channels, gradient += channels)
-        for (int c = 0; c < channels; c++) {
-            gradient[c] = terms[c] * incoming[c] + terms[channels + c] * sums[c] + terms[2 * channels + c];
-            peaks[c] = larger(peaks[c], fabsf(gradient[c]));
-        }
-    for (int c = 0; c < channels; c++) {
-        work->channel_peak[c] = larger(work->channel_peak[c], peaks[c]);
-        peak = larger(peak, peaks[c]);
-    }
-    return peak;
-}
-
-static AVX2 void scatter_to_signs(const training_block *b, chunk *work, int group) {
-    const int pixels = out_pixels(b), taps = b->kernel * b->kernel;
-    const int inputs = b->in_channels / b->groups, outputs = b->out_channels / b->groups;
-    const int8_t *bytes = work->image_bytes + group * outputs;
-    for (int pixel = 0; pixel < pixels; pixel++) {
-        int total = 0;
-        for (int c = 0; c < outputs; c++) total += bytes[pixel * b->out_channels + c];
-        work->pixel_sums[pixel] = total;
-    }
-    const uint8_t *panel = b->backward_weights + (size_t)group * taps * inputs * outputs;
-    for (int tap = 0; tap < taps; tap++)
-        for (int in = 0; in < inputs; in += COLUMNS, panel += COLUMNS * outputs) {
-            int32_t *targets = work->sign_sums + tap_offset(b, tap) * b->in_channels + group * inputs + in;
-            for (int pixel = 0; pixel < pixels; pixel += ROWS) {
-                const void *rows[ROWS];
-                for (int row = 0; row < ROWS; row++)
-                    rows[row] = bytes + smaller(pixel + row, pixels - 1) * b->out_channels;
-                tile products;
-                tile_clear(&products);
-                for (size_t at = 0; at < (size_t)outputs; at += 8) {
-                    tile_step(&products, rows, at, panel + at * COLUMNS, 0);
-                    tile_step(&products, rows, at + 4, panel + at * COLUMNS + STEP_BYTES, 0);
-                }
-#pragma GCC unroll 4
-                for (int row = 0; row < ROWS; row++) {
-                    if (pixel + row >= pixels) break;
-                    __m256i *target = (__m256i *)(targets + work->windows[pixel + row] * b->in_channels);
-                    const __m256i total = _mm256_set1_epi32(work->pixel_sums[pixel + row]);
-#pragma GCC unroll 2
-                    for (int half = 0; half < 2; half++) {
-                        const __m256i base = _mm256_add_epi32(total, _mm256_loadu_si256(target + half));
-                        _mm256_storeu_si256(target + half, tile_signed(&products, row, half, base));
-                    }
-                }
-            }
-        }
-}
-
-/* Leaves the gradient of the first norm's output in input_gradient. */
-static AVX2 void image_backward(const training_block *b, chunk *work, int index, double *totals) {
-    const int channels = b->in_channels, padding = b->kernel / 2, count = out_pixels(b) * b->out_channels;
-    const float rounding = rounding_scale(sum_gradient(b, work, index)), unit = 2 / rounding;
-    const float *gradient = work->gradient + (size_t)index * count;
-    int8_t *restrict bytes = work->image_bytes;
-    for (int at = 0; at < count; at++) bytes[at] = (int8_t)(int)nearbyintf(gradient[at] * rounding);
-    memset(work->sign_sums, 0, sizeof(int32_t) * padded_pixels(b) * channels);
-    for (int group = 0; group < b->groups; group++) scatter_to_signs(b, work, group);
-
-    const size_t start = (size_t)(work->first + index) * b->height * b->width * channels;
-    const float *x = b->input + start, *scale = b->in_norm, *shift = scale + channels;
-    float *restrict outgoing = b->input_gradient + start;
-    float partial[2][MAX_CHANNELS] = {{0}};
-    for (int row = 0; row < b->height; row++)
-        for (int column = 0; column < b->width; column++, x += channels, outgoing += channels) {
-            const int32_t *sums = work->sign_sums + ((row + padding) * padded_width(b) + column + padding) * channels;
+    const float *terms = b->out_norm_backward;
+    if (work->images < LANES) memset(work->gradient, 0, sizeof(lane_row) * pixels * channels);
+    for (int image = 0; image < work->images; image++)
+        for (int pixel = 0; pixel < pixels; pixel++) {
+            const size_t at = (size_t)(work->first + image) * pixels + pixel;
+            const float *incoming = b->activation_gradient + at * channels, *dither = work->dither + at % DITHER_PERIOD;
+            const int16_t *sums = b->sums + at * channels;
+            int16_t *restrict rounded = work->gradient + ((size_t)pixel * LANES + image) * channels;
             for (int c = 0; c < channels; c++) {
-                const float value = sums[c] * unit * larger(1 - fabsf(x[c] * scale[c] + shift[c]), 0);
-                partial[0][c] += value;
-                partial[1][c] += value * x[c];
-                outgoing[c] = value;
+                const float value = terms[c] * incoming[c] + terms[channels + c] * sums[c] + terms[2 * channels + c];
+                const int whole = (int)floorf(value + dither[c]);
+                rounded[c] = (int16_t)(whole < -GRADIENT_LIMIT ? -GRADIENT_LIMIT : smaller(whole, GRADIENT_LIMIT));
             }
         }
-    add_totals(totals, partial, 2, channels);
 }
 
-static AVX2 void round_chunk(const training_block *b, chunk *work, float *restrict units, int32_t *restrict totals) {
-    const int channels = b->out_channels, pixels = out_pixels(b), image_size = pixels * channels;
-    float rounding[MAX_CHANNELS];
-    for (int c = 0; c < channels; c++) {
-        rounding[c] = rounding_scale(work->channel_peak[c]);
-        units[c] = 1 / rounding[c];
-        totals[c] = 0;
-    }
-    for (int step = 0; step < work->steps; step++) {
-        const float *gradient = work->gradient + (size_t)(step / pixels) * 4 * image_size + step % pixels * channels;
-        uint32_t words[MAX_CHANNELS];
-        for (int c = 0; c < channels; c++) {
-            words[c] = 0;
-            for (int image = 0; image < 4; image++) {
-                const int rounded = (int)nearbyintf(gradient[image * image_size + c] * rounding[c]);
-                words[c] |= (uint32_t)(rounded & 0xFF) << 8 * image;
-                totals[c] += rounded;
-            }
-        }
-        for (int c = 0; c < channels; c += ROWS)
-            memcpy(work->chunk_words + (size_t)c * work->steps + step * ROWS, words + c, sizeof(uint32_t) * ROWS);
-    }
-}
-
-static AVX2 void interleave_signs(const training_block *b, chunk *work, int in) {
-    const int pixels = padded_pixels(b);
-    for (int start = 0; start < work->images; start += 4) {
-        const uint8_t *images[4];
-        for (int image = 0; image < 4; image++) { /* a repeated last image meets a zero gradient */
-            const size_t index = work->first + smaller(start + image, work->images - 1);
-            images[image] = b->negative + index * pixels * b->in_channels + in;
-        }
-        uint8_t *restrict target = (uint8_t *)(work->sign_words + (size_t)start / 4 * pixels * COLUMNS);
-        for (int pixel = 0; pixel < pixels; pixel++, target += STEP_BYTES)
-            for (int c = 0; c < COLUMNS; c++)
-                for (int image = 0; image < 4; image++) target[c * 4 + image] = images[image][pixel * b->in_channels + c];
-    }
-}
-
-/* Kept out of line: inside its callers' loops GCC runs out of registers. */
-static __attribute__((noinline)) AVX2 void weight_tile(const uint32_t *words, const uint32_t *signs, const int32_t *windows, size_t steps,
-                                                     const int32_t *totals, const float *units, float *target, size_t target_stride) {
-    const void *rows[ROWS] = {words, words + 1, words + 2, words + 3};
-    tile products;
-    tile_clear(&products);
-#pragma GCC unroll 2
-    for (size_t step = 0; step < steps; step++)
-        tile_step(&products, rows, step * ROWS * 4, signs + (size_t)windows[step] * COLUMNS, 0);
-#pragma GCC unroll 4
-    for (int row = 0; row < ROWS; row++, target += target_stride)
-#pragma GCC unroll 2
-        for (int half = 0; half < 2; half++) {
-            const __m256 sum = _mm256_cvtepi32_ps(tile_signed(&products, row, half, _mm256_set1_epi32(totals[row])));
-            _mm256_storeu_ps(target + 8 * half, _mm256_fmadd_ps(sum, _mm256_set1_ps(units[row]), _mm256_loadu_ps(target + 8 * half)));
-        }
-}
-
-static AVX2 void weights_backward(const training_block *b, chunk *work, float *weight_gradient) {
+/* The weights' signs pick from tables of the gradient, whose lanes are images. */
+static AVX2 void signs_backward(const training_block *b, const backward_scratch *work) {
     const int taps = b->kernel * b->kernel, inputs = b->in_channels / b->groups, outputs = b->out_channels / b->groups;
-    const int32_t counted[ROWS] = {0};
-    float units[MAX_CHANNELS];
-    int32_t totals[MAX_CHANNELS];
-    round_chunk(b, work, units, totals);
-    for (int in = 0; in < b->in_channels; in += COLUMNS) {
-        interleave_signs(b, work, in);
-        for (int start = 0; start < work->steps; start += SAFE_STEPS)
-            for (int out = in / inputs * outputs, end = out + outputs; out < end; out += ROWS)
-                for (int tap = 0; tap < taps; tap++)
-                    weight_tile(work->chunk_words + (size_t)out * work->steps + start * ROWS, work->sign_words + tap_offset(b, tap) * COLUMNS,
-                                work->windows + start, smaller(SAFE_STEPS, work->steps - start), start ? counted : totals + out, units + out,
-                                weight_gradient + ((size_t)out * taps + tap) * inputs + in % inputs, (size_t)taps * inputs);
+    const sign_word *weights = (const sign_word *)b->backward_weights;
+    slab_tables tables;
+    memset(work->sign_sums, 0, sizeof(lane_row) * padded_pixels(b) * b->in_channels);
+    for (int pixel = 0; pixel < out_pixels(b); pixel++)
+        for (int out = 0, slabs; out < b->out_channels; out += slabs * LANES) {
+            const int left = (outputs - out % outputs) / LANES;
+            slabs = left == 4 ? 2 : smaller(SLABS, left);
+            for (int slab = 0; slab < slabs; slab++) {
+                lane_row rows[LANES];
+                transpose(work->gradient + (size_t)pixel * LANES * b->out_channels + out + slab * LANES, b->out_channels, rows->lanes, LANES);
+                tabulate(&tables, slab, rows->lanes, LANES);
+            }
+            for (int tap = 0; tap < taps; tap++) {
+                const sign_word *signs[SLABS];
+                for (int slab = 0; slab < slabs; slab++) signs[slab] = weights + ((size_t)(out / LANES + slab) * taps + tap) * inputs;
+                const size_t target = window_start(b, pixel) + tap_offset(b, tap);
+                look_up(&tables, slabs, signs, NULL, inputs, work->sign_sums + target * b->in_channels + out / outputs * inputs);
+            }
+        }
+}
+
+/* Through the sign: leaves the gradient of the first norm's output in input_gradient. */
+static AVX2 void binarise_backward(const training_block *b, const backward_scratch *work, double *totals) {
+    const int channels = b->in_channels, padding = b->kernel / 2, row_size = b->width * channels;
+    const float *scale = b->in_norm, *shift = scale + channels, unit = 2 * b->gradient_unit;
+    for (int row = 0; row < b->height; row++) {
+        const lane_row *source = work->sign_sums + (size_t)((row + padding) * padded_width(b) + padding) * channels;
+        for (int at = 0; at < row_size; at += LANES) transpose(source[at].lanes, LANES, work->sign_row + at, row_size);
+        float partial[2][MAX_CHANNELS] = {{0}};
+        const int16_t *sums = work->sign_row;
+        for (int image = work->first; image < work->first + work->images; image++) {
+            const size_t start = ((size_t)image * b->height + row) * row_size;
+            const float *x = b->input + start;
+            float *restrict outgoing = b->input_gradient + start;
+            for (int column = 0; column < b->width; column++, x += channels, outgoing += channels, sums += channels)
+                for (int c = 0; c < channels; c++) {
+                    const float value = sums[c] * unit * larger(1 - fabsf(x[c] * scale[c] + shift[c]), 0);
+                    partial[0][c] += value;
+                    partial[1][c] += value * x[c];
+                    outgoing[c] = value;
+                }
+        }
+        add_totals(totals, partial, 2, channels);
     }
+}
+
+static AVX2 void pack_across_images(const training_block *b, const backward_scratch *work) {
+    const size_t size = (size_t)padded_pixels(b) * b->in_channels;
+    for (size_t at = 0; at < size; at += LANES) {
+        __m256i nibbles[NIBBLES];
+        for (int nibble = 0; nibble < NIBBLES; nibble++) {
+            __m256i bits = _mm256_setzero_si256();
+            for (int bit = 3; bit >= 0; bit--) { /* a repeated last image meets a zero gradient */
+                const size_t image = work->first + smaller(4 * nibble + bit, work->images - 1);
+                const __m256i negative = _mm256_loadu_si256((const __m256i *)(b->negative + image * size + at));
+                bits = _mm256_add_epi8(_mm256_add_epi8(bits, bits), negative);
+            }
+            nibbles[nibble] = _mm256_slli_epi16(bits, 3);
+        }
+        for (int round = 0; round < 3; round++) {
+            __m256i mixed[NIBBLES];
+            for (int line = 0; line < 4; line++) {
+                mixed[2 * line] = _mm256_unpacklo_epi8(nibbles[line], nibbles[line + 4]);
+                mixed[2 * line + 1] = _mm256_unpackhi_epi8(nibbles[line], nibbles[line + 4]);
+            }
+            for (int line = 0; line < NIBBLES; line++) nibbles[line] = mixed[line];
+        }
+        sign_word *target = work->signs + at;
+        for (int line = 0; line < NIBBLES; line++)
+            _mm256_storeu2_m128i((__m128i *)(target + 16 + 2 * line), (__m128i *)(target + 2 * line), nibbles[line]);
+    }
+}
+
+static AVX2 void flush_weights(const training_block *b, const lane_row *sums, int fan_in, float *restrict target) {
+    const float unit = b->gradient_unit;
+    for (int in = 0; in < fan_in; in += LANES) {
+        lane_row rows[LANES];
+        transpose(sums[in].lanes, LANES, rows->lanes, LANES);
+        for (int out = 0; out < LANES; out++)
+            for (int c = 0; c < LANES; c++) target[(size_t)out * fan_in + in + c] += unit * rows[out].lanes[c];
+    }
+}
+
+/* The input's signs pick from tables of the gradient, whose lanes are output channels. */
+static AVX2 void weights_backward(const training_block *b, const backward_scratch *work, float *weight_gradient) {
+    const int taps = b->kernel * b->kernel, inputs = b->in_channels / b->groups, outputs = b->out_channels / b->groups;
+    const int pixels = out_pixels(b);
+    slab_tables tables;
+    pack_across_images(b, work);
+    for (int out = 0; out < b->out_channels; out += LANES)
+        for (int pixel = 0; pixel < pixels; pixel += SLABS) {
+            const int slabs = smaller(SLABS, pixels - pixel);
+            if (pixel % FLUSH_PIXELS == 0) memset(work->weight_sums, 0, sizeof(lane_row) * taps * inputs);
+            for (int slab = 0; slab < slabs; slab++)
+                tabulate(&tables, slab, work->gradient + (size_t)(pixel + slab) * LANES * b->out_channels + out, b->out_channels);
+            for (int tap = 0; tap < taps; tap++) {
+                const sign_word *signs[SLABS];
+                for (int slab = 0; slab < slabs; slab++)
+                    signs[slab] = work->signs + (size_t)(window_start(b, pixel + slab) + tap_offset(b, tap)) * b->in_channels + out / outputs * inputs;
+                look_up(&tables, slabs, signs, NULL, inputs, work->weight_sums + tap * inputs);
+            }
+            if ((pixel + slabs) % FLUSH_PIXELS == 0 || pixel + slabs == pixels)
+                flush_weights(b, work->weight_sums, taps * inputs, weight_gradient + (size_t)out * taps * inputs);
+        }
 }
 
 AVX2 int convolve_backward(const training_block *b, int first, int last, double *totals, float *weight_gradient) {
-    const int pixels = out_pixels(b), quads = pixels < SAFE_STEPS ? SAFE_STEPS / pixels : 1;
-    const size_t image_size = (size_t)pixels * b->out_channels, padded = padded_pixels(b);
-    chunk work = {
-        .gradient = malloc(sizeof(float) * 4 * quads * image_size),
-        .image_bytes = malloc(image_size),
-        .pixel_sums = malloc(sizeof(int32_t) * pixels),
-        .sign_sums = aligned_alloc(STEP_BYTES, sizeof(int32_t) * padded * b->in_channels),
-        .chunk_words = malloc(sizeof(uint32_t) * quads * image_size),
-        .sign_words = aligned_alloc(STEP_BYTES, STEP_BYTES * quads * padded),
-        .windows = malloc(sizeof(int32_t) * quads * pixels),
-    };
-    void *buffers[] = {work.gradient,    work.image_bytes, work.pixel_sums, work.sign_sums,
-                       work.chunk_words, work.sign_words,  work.windows};
-    const size_t buffer_count = sizeof buffers / sizeof *buffers;
-    int status = 0;
-    for (size_t index = 0; index < buffer_count; index++)
-        if (!buffers[index]) status = -1;
-    for (int step = 0; !status && step < quads * pixels; step++)
-        work.windows[step] = step / pixels * (int)padded + window_start(b, step % pixels);
-
-    for (work.first = first; !status && work.first < last; work.first += 4 * quads) {
-        work.images = smaller(4 * quads, last - work.first);
-        work.steps = (work.images + 3) / 4 * pixels;
-        memset(work.channel_peak, 0, sizeof work.channel_peak);
-        memset(work.gradient + work.images * image_size, 0, sizeof(float) * (-work.images & 3) * image_size);
-        for (int index = 0; index < work.images; index++) image_backward(b, &work, index, totals);
+    backward_scratch work;
+    char *area = aligned_alloc(64, plan_backward(b, NULL, &work));
+    if (!area) return -1;
+    plan_backward(b, area, &work);
+    for (uint32_t at = 0; at < DITHER_PERIOD + MAX_CHANNELS; at++) /* the golden ratio's multiples */
+        work.dither[at] = (float)(at * 0x9E3779B9u >> 8) / (1 << 24);
+    for (work.first = first; work.first < last; work.first += LANES) {
+        work.images = smaller(LANES, last - work.first);
+        round_gradient(b, &work);
+        signs_backward(b, &work);
+        binarise_backward(b, &work, totals);
         weights_backward(b, &work, weight_gradient);
     }
-    for (size_t index = 0; index < buffer_count; index++) free(buffers[index]);
-    return status;
+    free(area);
+    return 0;
 }
 
 AVX2 void input_backward(const training_block *b, int first, int last, double *totals) {

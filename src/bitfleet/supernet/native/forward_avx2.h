@@ -1,30 +1,30 @@
 /* The forward pass. */
 
+/* LANES flags of "is negative", a byte each, as one word. */
+INLINE sign_word pack_signs(const uint8_t *negative) {
+    const __m256i weights = _mm256_set1_epi32(0x40201008);
+    const __m256i pairs = _mm256_maddubs_epi16(_mm256_loadu_si256((const __m256i *)negative), weights);
+    const __m256i nibbles = _mm256_madd_epi16(pairs, _mm256_set1_epi16(1));
+    const __m128i halves = _mm_packs_epi32(_mm256_castsi256_si128(nibbles), _mm256_extracti128_si256(nibbles, 1));
+    sign_word word;
+    _mm_storel_epi64((__m128i *)&word, _mm_packus_epi16(halves, halves));
+    return word;
+}
+
 AVX2 void pack_weights(const training_block *b, const float *latent) {
-    const int taps = b->kernel * b->kernel, inputs = b->in_channels / b->groups;
-    const int outputs = b->out_channels / b->groups;
-    for (int out = 0; out < b->out_channels; out += 4)
-        for (int tap = 0; tap < taps; tap++) {
-            uint8_t negative[4][MAX_CHANNELS];
-            for (int lane = 0; lane < 4; lane++) {
-                const int o = out + lane;
-                const float *source = latent + ((size_t)o * taps + tap) * inputs;
-                int8_t signs[MAX_CHANNELS];
-                int total = 0;
-                for (int c = 0; c < inputs; c++) {
-                    negative[lane][c] = source[c] < 0;
-                    total += signs[c] = source[c] < 0 ? -1 : 1;
-                }
-                b->weight_sums[o] = (tap ? b->weight_sums[o] : 0) + total;
-                int8_t *target = b->forward_weights + ((size_t)o / COLUMNS * taps + tap) * inputs * COLUMNS;
-                for (int c = 0; c < inputs; c += 4) memcpy(target + c * COLUMNS + o % COLUMNS * 4, signs + c, 4);
-            }
-            uint8_t *panels = b->backward_weights + (size_t)(out / outputs * taps + tap) * inputs * outputs;
-            for (int start = 0; start < inputs; start += COLUMNS) {
-                uint8_t *restrict target = panels + start * outputs + out % outputs * COLUMNS;
-                for (int c = 0; c < COLUMNS; c++)
-                    for (int lane = 0; lane < 4; lane++) target[c * 4 + lane] = negative[lane][start + c];
-            }
+    const size_t fan_in = (size_t)b->kernel * b->kernel * b->in_channels / b->groups;
+    for (int out = 0; out < b->out_channels; out += LANES)
+        for (size_t in = 0; in < fan_in; in += LANES) {
+            int16_t signs[LANES][LANES];
+            for (int row = 0; row < LANES; row++)
+                for (int c = 0; c < LANES; c++) signs[row][c] = latent[(out + row) * fan_in + in + c] < 0 ? -1 : 1;
+            const size_t first = out / LANES * fan_in + in;
+            int16_t *rows = b->forward_weights + first * LANES;
+            transpose(signs[0], LANES, rows, LANES);
+            uint8_t negative[LANES * LANES];
+            for (int at = 0; at < LANES * LANES; at++) negative[at] = rows[at] < 0;
+            for (int row = 0; row < LANES; row++)
+                ((sign_word *)b->backward_weights)[first + row] = pack_signs(negative + row * LANES);
         }
 }
 
@@ -53,51 +53,79 @@ static AVX2 void binarise(const training_block *b, const float *restrict x, uint
         }
 }
 
-static AVX2 void convolve_image(const training_block *b, const uint8_t *negative, int16_t *sums) {
-    const int pixels = out_pixels(b), channels = b->in_channels, inputs = channels / b->groups;
-    const int taps = b->kernel * b->kernel, outputs = b->out_channels / b->groups;
-    int tap_bytes[25];
-    for (int tap = 0; tap < taps; tap++) tap_bytes[tap] = tap_offset(b, tap) * channels;
-    for (int out = 0; out < b->out_channels; out += COLUMNS)
-        for (int pixel = 0; pixel < pixels; pixel += ROWS) {
-            const void *rows[ROWS];
-            for (int row = 0; row < ROWS; row++)
-                rows[row] = negative + window_start(b, smaller(pixel + row, pixels - 1)) * channels +
-                            out / outputs * inputs;
-            const int8_t *weights = b->forward_weights + (size_t)out * taps * inputs;
-            tile products;
-            tile_clear(&products);
-            for (int tap = 0; tap < taps; tap++)
-                for (size_t at = tap_bytes[tap], end = at + inputs; at < end; at += 8, weights += 2 * STEP_BYTES) {
-                    tile_step(&products, rows, at, weights, 1);
-                    tile_step(&products, rows, at + 4, weights + STEP_BYTES, 1);
-                }
-            const __m256i *base = (const __m256i *)(b->weight_sums + out);
-#pragma GCC unroll 4
-            for (int row = 0; row < ROWS; row++) {
-                const __m256i packed = _mm256_packs_epi32(tile_signed(&products, row, 0, _mm256_loadu_si256(base)),
-                                                          tile_signed(&products, row, 1, _mm256_loadu_si256(base + 1)));
-                int16_t *target = sums + smaller(pixel + row, pixels - 1) * b->out_channels + out;
-                _mm256_storeu_si256((__m256i *)target, _mm256_permute4x64_epi64(packed, 0xD8));
-            }
-        }
+/* Enough images at a time for the tables to pay for themselves. */
+typedef struct {
+    int capacity;
+    sign_word *signs; /* [channel / LANES][image][padded pixel] */
+    int32_t *windows; /* [image][pixel]: where its window starts in `signs` */
+    lane_row *sums;   /* [image][pixel] */
+} forward_scratch;
+
+static AVX2 size_t plan_forward(const training_block *b, char *area, forward_scratch *work) {
+    size_t used = 0;
+    work->capacity = 1 + 1023 / out_pixels(b);
+    work->signs = take(area, &used, sizeof(sign_word) * b->in_channels / LANES * work->capacity * padded_pixels(b));
+    work->windows = take(area, &used, sizeof(int32_t) * work->capacity * out_pixels(b));
+    work->sums = take(area, &used, sizeof(lane_row) * work->capacity * out_pixels(b));
+    return used;
 }
 
-AVX2 void convolve(const training_block *b, int first, int last, double *totals) {
-    const int channels = b->out_channels, pixels = out_pixels(b);
-    for (int image = first; image < last; image++) {
-        uint8_t *negative = b->negative + (size_t)image * padded_pixels(b) * b->in_channels;
-        int16_t *sums = b->sums + (size_t)image * pixels * channels;
-        binarise(b, b->input + (size_t)image * b->height * b->width * b->in_channels, negative);
-        convolve_image(b, negative, sums);
-        float partial[2][MAX_CHANNELS] = {{0}};
-        for (int pixel = 0; pixel < pixels; pixel++, sums += channels)
-            for (int c = 0; c < channels; c++) {
-                partial[0][c] += sums[c];
-                partial[1][c] += (float)sums[c] * sums[c];
-            }
-        add_totals(totals, partial, 2, channels);
+/* LANES output channels from `out`, for `count` pixels. */
+static AVX2 void convolve_lanes(const training_block *b, const forward_scratch *work, int out, size_t count) {
+    const int words = b->in_channels / b->groups / LANES, slab_count = b->kernel * b->kernel * words;
+    const int first_word = out / (b->out_channels / b->groups) * words;
+    const size_t plane = (size_t)work->capacity * padded_pixels(b);
+    slab_tables tables;
+    memset(work->sums, 0, sizeof(lane_row) * count);
+    for (int start = 0; start < slab_count; start += SLABS) {
+        const int slabs = smaller(SLABS, slab_count - start);
+        const sign_word *signs[SLABS];
+        for (int slab = 0, at = start; slab < slabs; slab++, at++) {
+            tabulate(&tables, slab, b->forward_weights + ((size_t)out * slab_count + at * LANES) * LANES, LANES);
+            signs[slab] = work->signs + (first_word + at % words) * plane + tap_offset(b, at / words);
+        }
+        look_up(&tables, slabs, signs, work->windows, count, work->sums);
     }
+}
+
+AVX2 int convolve(const training_block *b, int first, int last, double *totals) {
+    const int channels = b->out_channels, pixels = out_pixels(b), padded = padded_pixels(b), inputs = b->in_channels;
+    forward_scratch work;
+    char *area = aligned_alloc(64, plan_forward(b, NULL, &work));
+    if (!area) return -1;
+    plan_forward(b, area, &work);
+    for (int at = 0; at < work.capacity * pixels; at++) work.windows[at] = at / pixels * padded + window_start(b, at % pixels);
+
+    for (int start = first; start < last; start += work.capacity) {
+        const int images = smaller(work.capacity, last - start);
+        for (int image = 0; image < images; image++) {
+            uint8_t *negative = b->negative + (size_t)(start + image) * padded * inputs;
+            binarise(b, b->input + (size_t)(start + image) * b->height * b->width * inputs, negative);
+            for (int word = 0; word < inputs / LANES; word++)
+                for (int pixel = 0; pixel < padded; pixel++)
+                    work.signs[(word * work.capacity + image) * padded + pixel] = pack_signs(negative + pixel * inputs + word * LANES);
+        }
+        for (int out = 0; out < channels; out += LANES) {
+            convolve_lanes(b, &work, out, (size_t)images * pixels);
+            int16_t *sums = b->sums + (size_t)start * pixels * channels + out;
+            float partial[2][LANES] = {{0}};
+            for (int at = 0; at < images * pixels; at++, sums += channels) {
+                memcpy(sums, work.sums + at, sizeof(lane_row));
+#pragma GCC unroll 1
+                for (int c = 0; c < LANES; c++) {
+                    const float sum = work.sums[at].lanes[c];
+                    partial[0][c] += sum;
+                    partial[1][c] += sum * sum;
+                }
+            }
+            for (int c = 0; c < LANES; c++) {
+                totals[out + c] += partial[0][c];
+                totals[channels + out + c] += partial[1][c];
+            }
+        }
+    }
+    free(area);
+    return 0;
 }
 
 /* One pixel of the PReLU's input: normalised sums plus the shortcut. */

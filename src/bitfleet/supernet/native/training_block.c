@@ -4,7 +4,7 @@
 
 #if defined(__GNUC__) && defined(__x86_64__) && !defined(_WIN32)
 
-#include "tile_avx2.h"
+#include "lookup_avx2.h"
 
 #include "forward_avx2.h"
 
@@ -19,7 +19,7 @@ int training_max_channels(void) {
 int training_max_channels(void) { return 0; }
 void pack_weights(const training_block *block, const float *latent) {}
 void sum_input(const training_block *block, int first, int last, double *totals) {}
-void convolve(const training_block *block, int first, int last, double *totals) {}
+int convolve(const training_block *block, int first, int last, double *totals) { return -1; }
 void activate(const training_block *block, int first, int last, double *totals) {}
 void activate_backward(const training_block *block, int first, int last, double *totals) {}
 int convolve_backward(const training_block *block, int first, int last, double *totals, float *weights) { return -1; }

@@ -1,6 +1,7 @@
 /* One binary block's forward and backward pass for training on a CPU with AVX2.
  * Tensors are NHWC. Each pass covers images [first, last), so that threads can share a batch,
- * and adds its per-channel sums to `totals`. Batch-norm arithmetic on those sums is left to Python. */
+ * and adds its per-channel sums to `totals`. Batch-norm arithmetic on those sums is left to Python.
+ * Those that return a value return -1 when out of memory. */
 
 typedef struct {
     int height, width, in_channels;
@@ -13,9 +14,8 @@ typedef struct {
     const float *out_norm; /* [2][out_channels] */
     const float *slope;
 
-    int8_t *forward_weights;   /* +-1 as [out / 16][tap][in / 4][16][4] */
-    uint8_t *backward_weights; /* 1 where negative, as [group][tap][in / 16][out / 4][16][4] */
-    int32_t *weight_sums;      /* [out_channels] */
+    int16_t *forward_weights;  /* +-1 as [out / 32][tap][in][32] */
+    uint8_t *backward_weights; /* the same rows, as words of signs */
     uint8_t *negative;         /* 1 where the input's sign is -1; padded with zeros */
     int16_t *sums;             /* the convolution */
 
@@ -25,16 +25,16 @@ typedef struct {
     /* A norm's input gradient is a * output gradient + b * input + c; these are [3][channels]. */
     const float *out_norm_backward;
     const float *in_norm_backward;
+    float gradient_unit; /* out_norm_backward is in these units, and its result is rounded */
 } training_block;
 
 int training_max_channels(void); /* 0 where this processor or compiler is not supported */
 
 void pack_weights(const training_block *block, const float *latent);
 void sum_input(const training_block *block, int first, int last, double *totals);
-void convolve(const training_block *block, int first, int last, double *totals);
+int convolve(const training_block *block, int first, int last, double *totals);
 void activate(const training_block *block, int first, int last, double *totals);
 
 void activate_backward(const training_block *block, int first, int last, double *totals);
-/* Returns -1 when out of memory. */
 int convolve_backward(const training_block *block, int first, int last, double *totals, float *weight_gradient);
 void input_backward(const training_block *block, int first, int last, double *totals);
