@@ -55,18 +55,21 @@ INLINE void look_up_slabs(const slab_tables *tables, int slabs, const sign_word 
     for (size_t row = 0; row < count; row++) {
         const size_t place = places ? (size_t)places[row] : row;
         __m256i *total = (__m256i *)totals[row].lanes;
-        __m256i low = _mm256_setzero_si256(), high = low;
+        __m256i low[2] = {total[0], _mm256_setzero_si256()}, high[2] = {total[1], low[1]};
 #pragma GCC unroll 3
-        for (int slab = 0; slab < slabs; slab++)
+        for (int slab = 0; slab < slabs; slab++) {
 #pragma GCC unroll 8
             for (int nibble = 0; nibble < NIBBLES; nibble++) {
                 const size_t index = sources[slab][place].nibbles[nibble];
-                const __m256i *entry = (const __m256i *)((const uint64_t *)tables->sums[slab][nibble] + index);
-                low = _mm256_adds_epi16(low, entry[0]);
-                high = _mm256_adds_epi16(high, entry[1]);
+                const uint64_t *base = (const uint64_t *)tables + index;
+                __asm__("" : "+r"(base)); /* or GCC keeps 24 table addresses and spills them */
+                const __m256i *entry = (const __m256i *)((const slab_tables *)base)->sums[slab][nibble];
+                low[nibble & 1] = _mm256_adds_epi16(low[nibble & 1], entry[0]);
+                high[nibble & 1] = _mm256_adds_epi16(high[nibble & 1], entry[1]);
             }
-        total[0] = _mm256_adds_epi16(total[0], low);
-        total[1] = _mm256_adds_epi16(total[1], high);
+        }
+        total[0] = _mm256_adds_epi16(low[0], low[1]);
+        total[1] = _mm256_adds_epi16(high[0], high[1]);
     }
 }
 
