@@ -123,7 +123,7 @@ def plans_in_use(deployment: Deployment, index: int, totals: GroupTotals) -> dic
     """By model file, the newest first."""
     group = deployment.session.fleet.groups[index]
     offered = {model_file(index, group, plans[index]): plans[index] for plans in reversed(deployment.plans)}
-    return {file: plan for file, plan in offered.items() if file in totals.models}
+    return {file: plan for file, plan in offered.items() if file and file in totals.models}
 
 
 def group_entry(deployment: Deployment, index: int, totals: GroupTotals) -> Record:

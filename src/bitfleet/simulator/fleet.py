@@ -4,7 +4,7 @@ import hashlib
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -25,6 +25,7 @@ from bitfleet.device_profiles import load_profile
 from bitfleet.errors import BitfleetError
 from bitfleet.files import StrPath
 from bitfleet.model import Supernet, bundled_supernets, load_supernet, supernet_path
+from bitfleet.search import Scorer
 from bitfleet.search.images import CALIBRATION_IMAGES, spread_order
 from bitfleet.simulator.engines import is_torch_only
 from bitfleet.simulator.fleet_file import MAX_SECONDS, FleetFile
@@ -47,6 +48,8 @@ class Workspace:
     seed: int
     groups: tuple[Group, ...]
     dataset: Dataset
+    # By thread: the latest supernet's digest, and its scorer.
+    scorers: dict[int, tuple[str, Scorer]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)

@@ -19,7 +19,9 @@ MAX_SEED = 2**32 - 1
 DEFAULT_FRAMES = 1000
 
 if TYPE_CHECKING:
-    Corruption = CorruptionOrAll = Method = str
+    Corruption = str
+    CorruptionOrAll = str
+    Method = str
 else:
     Corruption = Literal[CLEAN, *CORRUPTIONS]
     CorruptionOrAll = Literal["all", CLEAN, *CORRUPTIONS]

@@ -83,4 +83,6 @@ def _default_path(name: str, work_name: str) -> Path:
         if not (work.parent / RESULTS).exists():
             return work.parent
     candidates = (DEFAULT_PARENT / (name if number == 1 else f"{name}-{number}") for number in count(1))
-    return next(path for path in candidates if not path.exists())
+    return next(
+        path for path in candidates if not path.exists() or (path.is_dir() and not any(path.iterdir()))
+    )

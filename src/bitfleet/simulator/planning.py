@@ -73,15 +73,12 @@ def require_some_fit(fleet: Fleet) -> None:
     raise BitfleetError(problems[0])
 
 
-_per_thread = threading.local()
-
-
 def run_search(workspace: Workspace, job: SearchJob) -> tuple[Record, bytes]:
     # A worker's searches share one scorer's cache. Scores are pure, so that changes no result.
-    if getattr(_per_thread, "scoring", None) != (workspace, job.supernet_digest):
-        _per_thread.scorer = Scorer(job.supernet, workspace.dataset, workspace.seed)
-        _per_thread.scoring = workspace, job.supernet_digest
-    result = search(_per_thread.scorer, job.profile, job.budget, job.method, job.settings)
+    thread, scorers = threading.get_ident(), workspace.scorers
+    if thread not in scorers or scorers[thread][0] != job.supernet_digest:
+        scorers[thread] = job.supernet_digest, Scorer(job.supernet, workspace.dataset, workspace.seed)
+    result = search(scorers[thread][1], job.profile, job.budget, job.method, job.settings)
     chosen = result.model.architecture
     frontier = result.frontier[:: -(-len(result.frontier) // FRONTIER_POINTS)]
     record = {
