@@ -1,10 +1,9 @@
 import pytest
+import torch
 
-torch = pytest.importorskip("torch")
-
-from bitfleet.model import Architecture, Block, Stem  # noqa: E402
-from bitfleet.supernet.elastic import plain_block  # noqa: E402
-from bitfleet.supernet.native_block import NativeBlock, supports  # noqa: E402
+from bitfleet.model import Architecture, Block, Stem
+from bitfleet.supernet.elastic import plain_block
+from bitfleet.supernet.native_block import NativeBlock, supports
 
 
 def run(block, layer, tensors, output_gradient):
@@ -19,7 +18,7 @@ def run(block, layer, tensors, output_gradient):
     [
         (5, (16, 16), 32, Block(64, 3), 1),
         (9, (7, 5), 64, Block(192, 3, 2, 2), 1),
-        (35, (4, 4), 128, Block(192, 1, 2), 2),
+        (70, (4, 4), 128, Block(192, 1, 2), 2),
         (3, (13, 14), 64, Block(32, 5, 1, 2), 1),
         (6, (3, 3), 512, Block(512, 3, 1), 1),
         (6, (2, 1), 128, Block(256, 3, 4, 2), 1),

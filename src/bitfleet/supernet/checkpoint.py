@@ -1,6 +1,7 @@
 """A training run's state on disk: weights, optimiser and position, as safetensors."""
 
 import json
+import zlib
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -23,12 +24,16 @@ class Position:
     progress: float = 0.0  # of the learning-rate schedule, 0..1
 
 
+def _checksum(tensors: dict[str, torch.Tensor]) -> int:
+    return zlib.crc32(b"".join(tensors[name].cpu().numpy().tobytes() for name in sorted(tensors)))
+
+
 def save_checkpoint(path: Path, sandwich: Sandwich, position: Position, run: dict[str, Any]) -> None:
     tensors = {}
     for name, tensor in sandwich.net.tensors.items():
         tensors[name] = tensor.detach()
         tensors |= {f"{name}.{key}": value for key, value in sandwich.optimiser.state[tensor].items()}
-    entry = {"version": FORMAT_VERSION, "position": asdict(position), "run": run}
+    entry = {"version": FORMAT_VERSION, "position": asdict(position), "run": run, "crc32": _checksum(tensors)}
     write_atomically(path, safetensors.torch.save(tensors, {"bitfleet_checkpoint": json.dumps(entry)}))
 
 
@@ -41,6 +46,8 @@ def load_checkpoint(path: Path, sandwich: Sandwich, run: dict[str, Any]) -> Posi
             stored = {name: file.get_tensor(name).clone() for name in list(file.keys())}
         if entry["version"] > FORMAT_VERSION:
             raise BitfleetError(f"{path} was written by a newer bitfleet; upgrade, or {advice}")
+        if entry["crc32"] != _checksum(stored):
+            raise BitfleetError(f"{path} is damaged; {advice}")
         if changed := [key for key, value in run.items() if entry["run"].get(key) != value]:
             raise BitfleetError(f"{path} is from a run with different {', '.join(changed)}; {advice}")
         with torch.no_grad():
