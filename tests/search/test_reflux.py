@@ -2,10 +2,10 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from bitfleet.runtime import Runtime
 
 from bitfleet.data import Split
 from bitfleet.errors import BitfleetError
+from bitfleet.runtime import Runtime
 from bitfleet.search import Scorer, deployable_model
 
 torch = pytest.importorskip("torch")

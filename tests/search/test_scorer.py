@@ -2,12 +2,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from bitfleet.model.model_file import encode_model
-from bitfleet.runtime import Runtime
 
 from bitfleet.data import Split, load_dataset
 from bitfleet.errors import BitfleetError
 from bitfleet.model import Adapter, SearchSpace, random_supernet
+from bitfleet.model.model_file import encode_model
+from bitfleet.runtime import Runtime
 from bitfleet.search import Scorer, deployable_model
 from bitfleet.search.images import MOST_PIXELS, divide, spread_order
 from bitfleet.search.warm_up import loss_and_gradient

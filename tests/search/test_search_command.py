@@ -3,11 +3,11 @@ import sys
 from dataclasses import replace
 
 import pytest
-from bitfleet.model.model_file import load_model
 
 from bitfleet.cli.app import main
 from bitfleet.data.official import FASHION_LABELS
 from bitfleet.model import SearchSpace, random_supernet, save_supernet
+from bitfleet.model.model_file import load_model
 
 SPACE = SearchSpace.for_input((28, 28, 1), 10)
 

@@ -2,12 +2,12 @@ import random
 from collections import Counter
 
 import pytest
-from bitfleet.model.model_file import encode_model
-from bitfleet.runtime import Runtime
 
 from bitfleet.device_profiles import Budget, estimate_cost, load_profile
 from bitfleet.errors import BitfleetError
 from bitfleet.model import SearchSpace, random_supernet
+from bitfleet.model.model_file import encode_model
+from bitfleet.runtime import Runtime
 from bitfleet.search import Scorer, SearchSettings, search
 from bitfleet.search.feasible import FeasibleSpace
 

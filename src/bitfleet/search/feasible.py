@@ -1,7 +1,8 @@
 """The part of a search space that fits a budget, walked one layer at a time."""
 
 import random
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
 from typing import cast
 
 from bitfleet.model import Architecture, Block, SearchSpace, Stem
@@ -16,10 +17,11 @@ def path_of(architecture: Architecture) -> Path:
     return architecture.stem, *architecture.blocks, None
 
 
-def next_steps(space: SearchSpace, path: Path) -> list[Step]:
+@lru_cache(maxsize=4096)
+def next_steps(space: SearchSpace, path: Path) -> tuple[Step, ...]:
     if not path:
-        return list(space.stems)
-    return [] if path[-1] is None else list(space.choices(*_parts(path)))
+        return space.stems
+    return () if path[-1] is None else tuple(space.choices(*_parts(path)))
 
 
 def architecture_of(space: SearchSpace, path: Path) -> Architecture:
@@ -53,7 +55,7 @@ class FeasibleSpace:
 
     def complete(self, path: Path, rng: random.Random) -> Architecture:
         """A random architecture that fits and begins with `path`."""
-        while steps := next_steps(self._space, path):
+        while steps := list(next_steps(self._space, path)):
             rng.shuffle(steps)
             # Depth is drawn apart from the rest, or the many kinds of block would crowd out shallow nets.
             steps.sort(key=deepens, reverse=rng.random() < DEEPER_CHANCE)
@@ -85,6 +87,6 @@ class FeasibleSpace:
                 yield *whole[:-1], _narrowest(tails, groups_sign), None
 
 
-def _narrowest(steps: list[Step], groups_sign: int) -> Block:
-    blocks = cast(list[Block], steps)
+def _narrowest(steps: Sequence[Step], groups_sign: int) -> Block:
+    blocks = cast(Sequence[Block], steps)
     return min(blocks, key=lambda block: (block.width, block.kernel, groups_sign * block.groups))
