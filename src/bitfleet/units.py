@@ -87,7 +87,7 @@ class Quantity:
         scaled = Decimal(str(amount)) / Decimal(str(self.units[unit]))
         step = Decimal(10) ** min(0, scaled.adjusted() - digits + 1)
         steps = math.ceil(scaled / step) if round_up else round(scaled / step)
-        return f"{(steps * step).normalize():f} {unit}".rstrip()
+        return f"{(steps * step).normalize():f} {unit}".rstrip().replace(" %", "%")
 
     def _read(self, typed: str) -> Decimal:
         # NFKC turns no-break spaces, full-width digits and the micro sign into their plain forms.

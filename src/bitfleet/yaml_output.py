@@ -10,8 +10,16 @@ from bitfleet.units import Quantity
 from bitfleet.yaml_input import InputModel
 
 
+class _Dumper(yaml.SafeDumper):
+    def represent_sequence(
+        self, tag: str, sequence: Any, flow_style: bool | None = None
+    ) -> yaml.SequenceNode:
+        """Lists of words go on one line."""
+        return super().represent_sequence(tag, sequence, not any(isinstance(item, dict) for item in sequence))
+
+
 def to_yaml(model: InputModel) -> str:
-    return yaml.safe_dump(as_typed(model), sort_keys=False, allow_unicode=True, width=100)
+    return yaml.dump(as_typed(model), Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=100)
 
 
 def as_typed(model: InputModel) -> dict[str, Any]:

@@ -18,9 +18,9 @@ def devices_command(
     from rich.console import Console
 
     from bitfleet.device_profiles import catalogue_names, load_profile
+    from bitfleet.device_profiles.profile_file import profile_text
     from bitfleet.device_profiles.tables import figures_table, overview_table
     from bitfleet.errors import BitfleetError
-    from bitfleet.yaml_output import to_yaml
 
     console = Console(markup=False, highlight=False, emoji=False)
     if device is None and as_yaml:
@@ -32,7 +32,7 @@ def devices_command(
         return
     profile = load_profile(device)
     if as_yaml:
-        typer.echo(to_yaml(profile).encode(), nl=False)  # UTF-8 in any locale, as the reader needs
+        typer.echo(profile_text(profile).encode(), nl=False)  # UTF-8 in any locale, as the reader needs
         return
     console.print(": ".join(filter(None, (profile.name, profile.description))))
     console.print(f"Kernels: {profile.kernels}. Latencies are {profile.latency_origin}.\n")

@@ -10,6 +10,7 @@ from bitfleet.device_profiles.profile import Costs, DeviceProfile, Rates
 from bitfleet.device_profiles.work import Counts, FrameParts, Passes, frame_parts
 from bitfleet.model import Architecture
 
+# Rough counts of the arithmetic in each unit, for profiles that give only the two main rates.
 DEFAULT_COSTS_IN_FLOAT_MACS = {
     "frame": 5000,
     "input_value": 10,
@@ -17,6 +18,8 @@ DEFAULT_COSTS_IN_FLOAT_MACS = {
     "layer": 2000,
     "packed_value": 2,
     "output_value": 5,
+    "narrow_mac": 0,
+    "unpaired_mac": 0,
     "head_mac": 2,
     "observed_value": 2,
     "adapted_channel": 40,

@@ -69,13 +69,14 @@ def _distinct_subnets(spaces: Sequence[SearchSpace], rng: random.Random) -> Iter
 
 def _lopsided_network(rng: random.Random) -> Architecture:
     """In a supernet all kinds of work grow together. Here they do not, which tells their times apart."""
-    side = rng.choice((8, 16, 24, 32, 48, 64))
+    side = rng.choice((14, 16, 24, 28, 32, 48, 64))
     stem = Stem(rng.choice((32, 64)), 4, 2 if side <= 32 else 4)
-    width, blocks = stem.width, []
+    width, map_side, blocks = stem.width, stem.output_side(side), []
     for _ in range(rng.choice((1, 1, 2, 3, 6))):
         in_width, width = width, rng.choice((width, min(width + 32, 256), min(2 * width, 256)))
         kernel = rng.choice((1, 3))
-        stride = 2 if kernel == 3 and (width > in_width or rng.random() < 0.3) else 1
+        stride = 2 if kernel == 3 and map_side > 4 and (width > in_width or rng.random() < 0.3) else 1
+        map_side = -(-map_side // stride)
         block = Block(width, kernel, rng.choice((1, 2)), stride)
         blocks.append(block if block.fits(in_width) else block._replace(groups=1))
     return Architecture((side, side, rng.choice((1, 3))), rng.choice((2, 10, 10, 100)), stem, tuple(blocks))

@@ -63,6 +63,10 @@ class Costs(InputModel):
     """Norm, shortcut and PReLU of one output of a block."""
     weight: Milliseconds | None = None
     """Fetching one binary weight. By default from the bandwidth."""
+    narrow_mac: Milliseconds | None = None
+    """Extra for a binary MAC whose channel is left over from tiles of 64. By default none."""
+    unpaired_mac: Milliseconds | None = None
+    """Extra for one in the last row of a map whose pixels do not pair up. By default none."""
     head_mac: Milliseconds | None = None
     """One multiply-accumulate of the classifier."""
     observed_value: Milliseconds | None = None

@@ -4,6 +4,7 @@ import functools
 import os
 from pathlib import Path
 
+from bitfleet.device_profiles.budget import Budget
 from bitfleet.device_profiles.profile import DeviceProfile
 from bitfleet.errors import BitfleetError
 from bitfleet.files import StrPath, write_atomically
@@ -28,8 +29,18 @@ def load_profile(name_or_path: StrPath, folder: StrPath = ".") -> DeviceProfile:
     raise BitfleetError(f"{not_one_of(name_or_path, catalogue_names(), 'device')}, or a profile file")
 
 
+def profile_text(profile: DeviceProfile) -> str:
+    """The profile as YAML. Limits that are only the hardware's are left out, to follow it when edited."""
+    own = {
+        name: limit
+        for name, limit in profile.budget.limits().items()
+        if limit != getattr(profile, name, None)
+    }
+    return to_yaml(profile.model_copy(update={"budget": Budget.model_validate(own)}))
+
+
 def save_profile(profile: DeviceProfile, path: StrPath) -> None:
-    text = to_yaml(profile)
+    text = profile_text(profile)
     parse_yaml(text, DeviceProfile, "the new profile")  # never replace a file with one that cannot be read
     write_atomically(path, text)
 

@@ -15,6 +15,7 @@ Counts = dict[str, float]
 
 STATISTICS_METHODS = ("source", "ema-norm", "prior-norm")
 GRADIENT_METHODS = ("tent", "lora", "ebar")
+CHANNEL_TILE = 64
 
 
 class Passes(NamedTuple):
@@ -71,12 +72,16 @@ def _stem(architecture: Architecture) -> Counts:
 
 @functools.lru_cache(maxsize=4096)
 def _block(layer: Layer) -> Counts:
+    height, width, channels = layer.output_shape
+    group_channels = channels // layer.block.groups
     return {
         "layer": 1,
         "packed_value": math.prod(layer.input_shape),
         "binary_macs": layer.macs,
         "output_value": math.prod(layer.output_shape),
         "weight": layer.weight_count,
+        "narrow_mac": layer.macs * (group_channels % CHANNEL_TILE) // group_channels,
+        "unpaired_mac": layer.weight_count * width * (height * width % 2),
     }
 
 

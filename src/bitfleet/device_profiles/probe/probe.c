@@ -11,6 +11,8 @@
 #define PROTOCOL_VERSION 1
 #define MARK "bitfleet-probe "
 #define MILLISECOND UINT64_C(1000000)
+#define SHORTEST_TIMING (MILLISECOND / 10)
+#define LONG_TIMING (10 * MILLISECOND)
 
 enum {
     DEFAULT_MILLISECONDS = 45000,
@@ -19,6 +21,7 @@ enum {
     MAX_CASES = 512,
     MAX_FRAMES = 4096,
     TICKS_IN_A_TIMING = 50,
+    REPEATS = 5,
     IMAGE_SHIFTS = 256, /* frames are windows on one run of noise, so that no two in a row are the same */
     LINE_BYTES = 640,
     ALIGNMENT = 64
@@ -182,6 +185,8 @@ static void step(const network *net, uint32_t frame) {
     bf_step(net->runtime, net->noise + frame * 37 % IMAGE_SHIFTS, net->logits);
 }
 
+static int learns(const network *net) { return bf_get_memory(net->runtime)->items[BF_OPTIMISER] > 0; }
+
 /* The clock's smallest step, or 0 if it stands still. */
 static uint64_t clock_tick(const bf_probe_host *host) {
     uint64_t tick = UINT64_MAX, last = host->now_ns();
@@ -210,7 +215,7 @@ static uint16_t describe_case(const bf_probe_host *host, const network *net, siz
         backward += work->backward_passes;
         steps += work->optimiser_steps;
         augmentations += work->augmentations;
-        int awaits_update = memory->items[BF_OPTIMISER] && !work->optimiser_steps && frames < IMAGE_SHIFTS;
+        int awaits_update = learns(net) && !work->optimiser_steps && frames < IMAGE_SHIFTS;
         if (!awaits_update && host->now_ns() - start >= long_enough) break;
     }
     uint64_t numbers[] = {index, memory->total_bytes, (uint64_t)memory->trained_blocks, frames,
@@ -224,13 +229,21 @@ static uint16_t describe_case(const bf_probe_host *host, const network *net, siz
     return frames;
 }
 
+/* The median of a few short timings, of which an interrupt or another process spoils one or two.
+ * A long timing is taken once, and so is one with updates, as the next frames would do other work. */
 static uint64_t time_frames(const bf_probe_host *host, const network *net, uint32_t frames) {
-    /* Warms the caches without moving the state, so that every round does the same work. */
-    for (uint32_t frame = 0; frame < (frames < 3 ? 1 : 3); frame++)
-        bf_predict(net->runtime, net->noise, net->logits, NULL);
-    uint64_t start = host->now_ns();
-    for (uint32_t frame = 0; frame < frames; frame++) step(net, frame);
-    return host->now_ns() - start;
+    uint64_t sorted[REPEATS];
+    int count = 0;
+    bf_predict(net->runtime, net->noise, net->logits, NULL); /* warms the caches, and changes no state */
+    do {
+        uint64_t start = host->now_ns();
+        for (uint32_t frame = 0; frame < frames; frame++) step(net, (uint32_t)count * frames + frame);
+        uint64_t elapsed = host->now_ns() - start;
+        int place = count++;
+        for (; place > 0 && sorted[place - 1] > elapsed; place--) sorted[place] = sorted[place - 1];
+        sorted[place] = elapsed;
+    } while (count < REPEATS && sorted[0] < LONG_TIMING && !learns(net));
+    return sorted[count / 2];
 }
 
 static void time_copying(const bf_probe_host *host, uint64_t long_enough) {
@@ -273,7 +286,7 @@ int bf_probe_run(const bf_probe_host *host, const bf_probe_cases *plan) {
 
     uint64_t long_enough = TICKS_IN_A_TIMING * clock_tick(host);
     if (!long_enough) return fail(host, "the clock given to the probe does not advance");
-    if (long_enough < MILLISECOND) long_enough = MILLISECOND;
+    if (long_enough < SHORTEST_TIMING) long_enough = SHORTEST_TIMING;
     memset(host->workspace, 1, host->workspace_bytes); /* an OS maps pages when they are first written */
     uint64_t end = host->now_ns() + MILLISECOND * (host->milliseconds ? host->milliseconds : DEFAULT_MILLISECONDS);
     for (int round = 0; round < MIN_ROUNDS || (round < MAX_ROUNDS && host->now_ns() < end); round++) {

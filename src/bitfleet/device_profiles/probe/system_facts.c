@@ -11,7 +11,7 @@
 
 enum { PATH_BYTES = 600, LINE_BYTES = 4096, MAX_THERMAL_ZONES = 32 };
 
-/* Where the cgroup files are; tests point this at a folder of their own. */
+/* Tests point this at a folder of their own. */
 #ifndef BF_PROBE_ROOT
 #define BF_PROBE_ROOT ""
 #endif
