@@ -44,6 +44,10 @@ class _AsTyped(GenerateJsonSchema):
     def tuple_schema(self, schema: Any) -> JsonSchemaValue:
         return _or_single_item(super().tuple_schema(schema))
 
+    def nullable_schema(self, schema: Any) -> JsonSchemaValue:
+        # An optional key is left out, never empty.
+        return self.generate_inner(schema["schema"])
+
     def default_schema(self, schema: Any) -> JsonSchemaValue:
         # Defaults are in base units and under field names, which a file may not use.
         return self.generate_inner(schema["schema"])

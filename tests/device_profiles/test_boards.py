@@ -41,7 +41,7 @@ fi
 [ -e "$DEVICE/unplugged" ] && { echo "adb: no devices/emulators found" >&2; exit 1; }
 on_device() { printf %s "$1" | sed "s|/data/local/tmp|$DEVICE/tmp|g"; }
 case $1 in
-push) cp "$2" "$DEVICE/program"
+push) install "$2" "$DEVICE/program"
       printf '#!/bin/sh\\nexec qemu-aarch64 "$DEVICE/program" "$@"\\n' > "$(on_device "$3")" ;;
 shell) [ -e "$DEVICE/hung" ] && exec sleep 30
        sh -c "uname() { [ \\$1 = -s ] && echo Linux || echo aarch64; }; $(on_device "$2")" |

@@ -1,11 +1,14 @@
+import json
 import pickle
 from pathlib import Path
 
 import pytest
+import yaml
 from typer.testing import CliRunner
 
 from bitfleet.cli.app import app
 from bitfleet.device_profiles import Budget, DeviceProfile, catalogue_names, load_profile, save_profile
+from bitfleet.device_profiles.profile_file import CATALOGUE
 from bitfleet.errors import BitfleetError
 from bitfleet.json_schema import schema_text
 from bitfleet.yaml_output import as_typed
@@ -81,6 +84,17 @@ def test_a_budget_only_ever_tightens():
 
 def test_the_published_schema_is_current():
     assert SCHEMA.read_text() == schema_text(DeviceProfile), "run: python -m bitfleet.json_schema schemas"
+
+
+def test_the_schema_accepts_what_the_reader_does_and_refuses_common_mistakes():
+    jsonschema = pytest.importorskip("jsonschema")
+    validator = jsonschema.Draft202012Validator(json.loads(SCHEMA.read_text()))
+    validator.check_schema(validator.schema)
+    typed_freely = SHORTEST.replace("neon", "NEON") + "budget: {latency: 20ms, flops: 1e7}\nx-note: hello"
+    for text in [typed_freely, *(path.read_text() for path in CATALOGUE.glob("*.yaml"))]:
+        validator.validate(yaml.safe_load(text))
+    for old, new in [("0.5 MB", "512"), ("MiB", "ms"), ("flash", "falsh"), ("neon", "arm")]:
+        assert not validator.is_valid(yaml.safe_load(SHORTEST.replace(old, new)))
 
 
 def test_devices_marks_every_estimate_and_keeps_text_as_text(tmp_path):

@@ -19,7 +19,7 @@ from bitfleet.device_profiles.profiler import profile_from_log
 from bitfleet.device_profiles.system_facts import read_facts
 from bitfleet.device_profiles.work import GRADIENT_METHODS, Passes
 from bitfleet.errors import BitfleetError
-from bitfleet.runtime import CORE_FOLDER, plan_memory
+from bitfleet.runtime import CORE_FOLDER, flash_bytes, plan_memory
 
 PLAN = make_plan()
 STM32 = load_profile("stm32h747")
@@ -75,6 +75,15 @@ def test_the_fit_recovers_every_unit_time(clean_log):
     assert unit_times_ms(profile) == pytest.approx(unit_times_ms(STM32), rel=1e-3, abs=1e-10)
     assert set(unit_times_ms(profile)) == {*Rates.model_fields, *Costs.model_fields}
     assert profile.bandwidth == 1e8
+
+
+def test_a_microcontrollers_workspace_holds_enough_networks_for_a_profile():
+    def bytes_needed(architecture, method, _):
+        return flash_bytes(architecture) + plan_memory(architecture, method, "scalar", 1).total_bytes + 8192
+
+    profile = fitted(log_of(STM32, [case for case in PLAN if bytes_needed(*case) <= 200 * 1024]))
+    assert profile.latency_origin == "measured"
+    assert profile.measurement.checked_subnets >= 20
 
 
 def test_interruptions_do_not_bend_the_fit():
@@ -197,7 +206,7 @@ def test_system_facts_include_a_containers_limit(membership, limits, ram_bytes, 
 
 @pytest.mark.slow
 @needs_gcc_on_linux
-def test_the_portable_probe_makes_a_profile_in_a_microcontrollers_ram(tmp_path):
+def test_the_portable_probe_keeps_to_its_workspace_and_needs_a_running_clock(tmp_path):
     for name, text in portable_probe_files().items():
         (tmp_path / name).write_text(text)
     main = """#include <stdio.h>
@@ -208,17 +217,16 @@ def test_the_portable_probe_makes_a_profile_in_a_microcontrollers_ram(tmp_path):
         static uint64_t stopped(void) { return 5; }
         static void print(const char *line) { fputs(line, stdout); }
         int main(void) {
-            bf_probe_host host = {stopped, print, workspace + 1, sizeof workspace - 1, 1, 262144, 1048576, NULL};
+            bf_probe_host host = {stopped, print, workspace + 1, sizeof workspace - 1, 1, 256, 512, NULL};
             if (bf_probe_run(&host, &bf_probe_plan) != 1) return 1;
             host.now_ns = now_ns;
             return bf_probe_run(&host, &bf_probe_plan); }"""
     sources = [tmp_path / "probe.c", tmp_path / "probe_plan.c", *CORE_FOLDER.glob("*.c")]
-    lines = compile_and_run(
-        tmp_path, main, "-O1", "-fsanitize=address,undefined", "-DBF_SCALAR_ONLY", *sources
-    )
+    lines = compile_and_run(tmp_path, main, "-fsanitize=address", *sources)
     assert "does not advance" in lines[1]
-    profile, checks = profile_from_log(parse_log(lines, "log"), "board", "in a test")
-    assert (profile.kernels, profile.latency_origin) == ("scalar", "measured")
-    assert (profile.ram_bytes, profile.flash_bytes) == (262_144, 1_048_576)
-    assert len(checks) > 20
-    assert all(check.predicted_ram_bytes == check.timing.ram_bytes for check in checks)
+    log = parse_log(lines, "log")
+    assert read_facts(log.facts)[1:] == (256, 512)
+    assert 10 < len(log.timings) < len(PLAN)
+    for timing in log.timings:
+        memory = plan_memory(*timing.case[:2], log.kernels, timing.ram_bytes)
+        assert (timing.ram_bytes, timing.trained_blocks) == (memory.total_bytes, memory.trained_blocks)

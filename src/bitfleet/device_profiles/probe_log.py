@@ -14,7 +14,7 @@ from pathlib import Path
 from bitfleet.device_profiles.probe_plan import Case
 from bitfleet.device_profiles.work import Passes
 from bitfleet.errors import BitfleetError
-from bitfleet.units import SIZE
+from bitfleet.units import SIZE, quoted
 
 PROTOCOL_VERSION = "1"
 MAX_LOG_BYTES = 16 * 1024 * 1024
@@ -84,9 +84,11 @@ def parse_log(lines: Iterable[str], name: str) -> ProbeLog:
     """The last complete run in `lines`. Errors call their source `name`."""
     running: ProbeLog | None = None
     complete: ProbeLog | None = None
-    problem = "has no 'bitfleet-probe begin' line; capture the output from before the board starts"
+    problem = "has no 'bitfleet-probe begin' line: the probe did not start, or the capture began late"
+    last_other_line = ""
     for line in lines:
         if _MARK not in line:
+            last_other_line = line.strip() or last_other_line
             continue
         kind, _, text = _checked_record(line).partition(" ")
         try:
@@ -104,7 +106,8 @@ def parse_log(lines: Iterable[str], name: str) -> ProbeLog:
         except (ArithmeticError, IndexError, TypeError, ValueError):
             raise BitfleetError(f"{name} has a '{kind}' line that no bitfleet probe prints") from None
     if complete is None:
-        raise BitfleetError(f"{name} {problem}")
+        hint = f". Its last other line is {quoted(last_other_line)}" if last_other_line else ""
+        raise BitfleetError(f"{name} {problem}{hint}")
     return complete
 
 

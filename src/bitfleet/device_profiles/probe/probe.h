@@ -23,7 +23,7 @@ typedef struct bf_probe_host {
     /* Prints one line of ASCII, which ends in a newline. Never called while something is timed. */
     void (*print)(const char *line);
     /* Holds one network at a time, weights included; those that do not fit are left out.
-     * 128 KiB is enough for a profile. */
+     * 200 KiB is enough for a profile. */
     void *workspace;
     size_t workspace_bytes;
 
