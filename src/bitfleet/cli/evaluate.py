@@ -1,0 +1,109 @@
+"""`bitfleet evaluate`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+Text = str | None
+
+
+def evaluate_command(
+    model: Annotated[
+        str,
+        typer.Argument(help="A .bfm file, a supernet, module:function, or a Hugging Face name or folder."),
+    ],
+    data: Annotated[
+        Text, typer.Option(help="A name, class folders, or a released set such as CIFAR-10-C.")
+    ] = None,
+    method: Annotated[
+        list[str] | None,
+        typer.Option(help="Such as source,tent or all or ebar@torch or ebar:key=value. May be repeated."),
+    ] = None,
+    corruptions: Annotated[
+        Text, typer.Option(help="Names between commas; all (the default) and clean too.")
+    ] = None,
+    severity: Annotated[float, typer.Option(help="Above 0, up to 5.")] = 5,
+    images: Annotated[
+        Text, typer.Option(help="Frames for each corruption. Default: the whole split.")
+    ] = None,
+    order: Annotated[str, typer.Option(help="shuffled, class-runs, still, mixed or recorded.")] = "shuffled",
+    run_length: Annotated[Text, typer.Option(help="Frames of one class (50) or still scene (100).")] = None,
+    split: Annotated[str, typer.Option(help="test, or held-out for tuning.")] = "test",
+    reset: Annotated[bool, typer.Option("--reset", help="Reset each method before each corruption.")] = False,
+    seed: int = 0,
+    ccc: Annotated[Text, typer.Option(help="Run a CCC-style drifting stream of this many frames.")] = None,
+    ccc_accuracy: Annotated[
+        Text, typer.Option(help="The unadapted accuracy it aims at, such as 40%.")
+    ] = None,
+    ccc_speed: Annotated[str, typer.Option(help="Frames between its changes.")] = "1000",
+    subnet: Annotated[Text, typer.Option(help="Of a supernet: largest, smallest or an architecture.")] = None,
+    source_data: Annotated[
+        Text, typer.Option(help="Clean data to calibrate on, beside a released set or a recording.")
+    ] = None,
+    threads: Annotated[int, typer.Option(min=1, max=256)] = 1,
+    torch_device: Annotated[str, typer.Option(help="cpu or cuda, for torch methods.")] = "cpu",
+    out: Annotated[
+        list[Path] | None, typer.Option(help="Also write a .json or .md file. May be repeated.")
+    ] = None,
+) -> None:
+    """Compare adaptation methods across corruptions, with memory and time a frame."""
+    from rich.console import Console
+    from rich.progress import Progress, TextColumn
+
+    from bitfleet.data import CLEAN, CORRUPTIONS
+    from bitfleet.errors import BitfleetError
+    from bitfleet.evaluation import Protocol, evaluate
+    from bitfleet.files import check_writable, write_atomically
+    from bitfleet.runtime import METHODS
+    from bitfleet.units import COUNT, FRACTION
+
+    def count(text: str | None) -> int | None:
+        return None if text is None else COUNT.parse(text)
+
+    order = order.lower().replace("_", "-")
+    typed = (corruptions or (CLEAN if order == "recorded" else "all")).lower().split(",")
+    protocol = Protocol(
+        corruptions=[name for text in typed for name in (CORRUPTIONS if text.strip() == "all" else [text])],
+        severity=severity,
+        images=count(images),
+        order=order,
+        run_length=count(run_length),
+        split=split.lower().replace("_", "-"),
+        reset=reset,
+        seed=seed,
+        ccc_frames=count(ccc),
+        ccc_accuracy=None if ccc_accuracy is None else FRACTION.parse(ccc_accuracy),
+        ccc_speed=COUNT.parse(ccc_speed),
+    )
+    for path in out or ():
+        if path.suffix.lower() not in (".json", ".md"):
+            raise BitfleetError(f"--out {path} should end in .json or .md")
+        check_writable(path)
+
+    console = Console(stderr=True)
+    columns = TextColumn("{task.description}", markup=False), *Progress.get_default_columns()[1:]
+    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task("Preparing", total=None)
+        evaluation = evaluate(
+            model,
+            data,
+            method or METHODS,
+            protocol,
+            subnet=subnet,
+            source_data=source_data,
+            threads=threads,
+            device=torch_device,
+            progress=lambda name, done, total: bar.update(
+                task, description=name, completed=done, total=total
+            ),
+        )
+    print(evaluation.to_markdown(), end="")
+    for path in out or ():
+        write_atomically(
+            path, evaluation.to_json() if path.suffix.lower() == ".json" else evaluation.to_markdown()
+        )
+    if failed := [result.method for result in evaluation.methods if result.error]:
+        raise BitfleetError(
+            f"could not run {', '.join(failed)} on this model; the reasons are under the table"
+        )

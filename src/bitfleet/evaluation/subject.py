@@ -1,0 +1,117 @@
+"""The model under evaluation, whichever kind it is, and how a method is started on it."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+
+from bitfleet.adaptation.registry import adapt, adapt_subnet, method_class
+from bitfleet.data import Shape, Split
+from bitfleet.errors import BitfleetError
+from bitfleet.evaluation.method_choice import MethodChoice
+from bitfleet.model import Model
+from bitfleet.model.model_file import load_model
+from bitfleet.runtime import METHODS as NATIVE_METHODS
+from bitfleet.runtime import Runtime
+
+SOURCE_IMAGES = 2048  # at most, for the class tables and warm-up of a torch method
+SOURCE_BATCH = 64
+PICKLE_SUFFIXES = (".pt", ".pth", ".pkl", ".ckpt", ".bin")
+FILE_SUFFIXES = (".bfm", ".bfs", ".onnx", ".tflite", ".safetensors")
+
+
+class Learner(Protocol):
+    """What `Runtime` and the torch methods have in common."""
+
+    @property
+    def memory(self) -> Any: ...
+
+    def run(self, images: np.ndarray, /) -> np.ndarray: ...
+
+    def reset(self) -> None: ...
+
+
+@dataclass(frozen=True)
+class Subject:
+    name: str
+    network: Model | Any  # or a torch.nn.Module on [N, C, H, W]
+    shape: Shape | None = None  # None if it takes images at the data's own size
+    labels: Sequence[str] | None = None  # None if its outputs are only numbered
+    preprocess: Callable[[Any], Any] | None = None
+
+    @classmethod
+    def of(cls, network: Model | Any, name: str) -> "Subject":
+        if isinstance(network, Model):
+            return cls(name, network, network.architecture.input_shape, network.labels)
+        return cls(name, network, getattr(network, "input_shape", None), getattr(network, "labels", None))
+
+    def engine(self, choice: MethodChoice) -> str:
+        native = isinstance(self.network, Model) and choice.name in NATIVE_METHODS
+        return "native" if native and not choice.force_torch else "torch"
+
+    def check(self, choice: MethodChoice) -> None:
+        """Refuses bad settings now, rather than after the methods before it have run."""
+        for key in {"model", "method", "threads", "device", "source"} & set(choice.settings):
+            raise BitfleetError(f"{key!r} is not a setting of {choice.name}")
+        if self.engine(choice) == "native":
+            self.start(choice)
+        else:
+            method_class(choice.name).Settings.checked(choice.name, choice.settings)
+
+    def start(
+        self, choice: MethodChoice, source: Split | None = None, threads: int = 1, device: str = "cpu"
+    ) -> Learner:
+        if self.engine(choice) == "native":
+            return Runtime(self.network, choice.name, threads=threads, **choice.settings)
+        batches = None
+        if source is not None:
+            starts = range(0, min(len(source), SOURCE_IMAGES), SOURCE_BATCH)
+            parts = (source[start : start + SOURCE_BATCH] for start in starts)
+            batches = [(part.images, part.labels) for part in parts]
+        options = {"source": batches, "device": _prepare_torch(threads, device), **choice.settings}
+        if isinstance(self.network, Model):
+            return adapt_subnet(self.network, choice.name, **options)
+        return adapt(self.network, choice.name, preprocess=self.preprocess, **options)
+
+
+def load_subject(text: str) -> Subject:
+    """From a .bfm file, `module:factory`, or a Hugging Face name or folder."""
+    path = Path(text).expanduser()
+    if path.suffix.lower() in PICKLE_SUFFIXES:
+        raise BitfleetError(
+            f"{text} is a pickle, which can run any code, so bitfleet does not load it. "
+            "Write a function that returns the model, and name it as module:function."
+        )
+    if path.is_file():
+        return Subject.of(load_model(path), text)
+
+    from bitfleet.evaluation.torch_models import from_factory, from_hugging_face
+
+    if re.fullmatch(r"[\w.]+:\w+", text):
+        return from_factory(text)
+    # A mistyped path must not be sent to a server.
+    is_hub_name = (
+        re.fullmatch(r"\w[\w.-]*/[\w.-]+", text)
+        and not path.parent.exists()
+        and path.suffix.lower() not in FILE_SUFFIXES
+    )
+    if is_hub_name or (path / "config.json").is_file():
+        return from_hugging_face(text if is_hub_name else str(path))
+    raise BitfleetError(
+        f"There is no model {text!r}. Give a .bfm file, a supernet, module:function, "
+        "or a Hugging Face model's name or folder."
+    )
+
+
+def _prepare_torch(threads: int, device: str) -> str:
+    import torch
+
+    if not re.fullmatch(r"cpu|cuda(:\d+)?", device):
+        raise BitfleetError(f"the torch device is cpu, cuda or cuda:N, not {device!r}")
+    if device != "cpu" and int(device.partition(":")[2] or 0) >= torch.cuda.device_count():
+        raise BitfleetError(f"torch finds no {device} on this machine")
+    torch.set_num_threads(threads)
+    return device
