@@ -111,6 +111,11 @@ def encode_model(model: Model) -> bytes:
     return _ENVELOPE.pack(MAGIC, FORMAT_VERSION, _ENVELOPE.size + len(body), zlib.crc32(body)) + body
 
 
+def fingerprint(model: Model) -> int:
+    """What ties a saved state to its model: the file's checksum without labels and metadata."""
+    return zlib.crc32(encode_model(model)[_ENVELOPE.size : -len(_text(model))])
+
+
 def save_model(model: Model, path: StrPath) -> None:
     write_atomically(path, encode_model(model))
 
@@ -167,7 +172,10 @@ def _decode(content: bytes, subject: str) -> Model:
     blocks = tuple(
         Block(*_BLOCK.unpack_from(content, start + index * _BLOCK.size)) for index in range(block_count)
     )
-    architecture = Architecture((height, width, channels), classes, Stem(*stem), blocks)
+    try:
+        architecture = Architecture((height, width, channels), classes, Stem(*stem), blocks)
+    except BitfleetError as error:
+        raise BitfleetError(f"cannot use {subject}: {error}") from None
 
     sections = _Sections(content, start + block_count * _BLOCK.size)
     tensors = {

@@ -102,10 +102,14 @@ class Runtime:
         self.lock = threading.Lock()
 
     @classmethod
-    def from_state(cls, model: ModelSource, state: StrPath | bytes, **options: Any) -> "Runtime":
+    def from_state(
+        cls, model: ModelSource, state: StrPath | bytes, method: str | None = None, **options: Any
+    ) -> "Runtime":
         """Resume a saved state, with the method and settings that it was saved under."""
-        _, method, settings = read_state(state)
-        runtime = cls(model, method, **settings | options)
+        _, saved_method, settings = read_state(state)
+        if method not in (None, saved_method):
+            settings = {}  # `load_state` will refuse it, and name both methods
+        runtime = cls(model, method or saved_method, **settings | options)
         runtime.load_state(state)
         return runtime
 

@@ -5,6 +5,7 @@
  * what the others have left. So a slow core, a busy machine or a fork costs only speed. */
 #define Py_LIMITED_API 0x030B0000
 #include <Python.h>
+#include <stdlib.h>
 
 #include "host.h"
 

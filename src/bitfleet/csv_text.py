@@ -1,0 +1,16 @@
+"""CSV in which a user's text stays text."""
+
+import csv
+import io
+from collections.abc import Iterable
+
+
+def starts_like_formula(cell: object) -> bool:
+    return isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
+
+
+def csv_line(cells: Iterable[object]) -> str:
+    """One row, without its line ending. An apostrophe keeps a spreadsheet from running a cell."""
+    line = io.StringIO()
+    csv.writer(line).writerow(f"'{cell}" if starts_like_formula(cell) else cell for cell in cells)
+    return line.getvalue().removesuffix("\r\n")

@@ -1,0 +1,137 @@
+"""What a model, supernet or state file holds, as JSON values and as text."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from bitfleet.errors import BitfleetError
+from bitfleet.model import Architecture, load_supernet, supernet_path
+from bitfleet.model.model_file import MAGIC, fingerprint, load_model
+from bitfleet.model.supernet_file import bundled_supernets
+from bitfleet.runtime.memory import flash_bytes, plan_memory
+from bitfleet.runtime.native import KERNELS, METHODS
+from bitfleet.runtime.runtime import STATE_MAGIC, read_state
+
+Facts = dict[str, Any]
+_STATE_FINGERPRINT = slice(16, 20)
+_SAFETENSORS_OPENING = slice(8, 9)
+_MOST_ITEMS, _LONGEST_TEXT = 20, 200
+
+
+def describe(name_or_path: str) -> Facts:
+    """The file's content says what it is, whatever its name."""
+    path = Path(name_or_path)
+    if not path.is_file() and name_or_path.lower() in bundled_supernets():
+        return _supernet(supernet_path(name_or_path))
+    with open(path, "rb") as file:
+        opening = file.read(16)
+    if opening.startswith(MAGIC):
+        return _model(path)
+    if opening.startswith(STATE_MAGIC):
+        return _state(path)
+    if opening[_SAFETENSORS_OPENING] == b"{":
+        return _supernet(path.absolute())
+    raise BitfleetError(f"{path} is not a bitfleet model, supernet or state file")
+
+
+def _costs(architecture: Architecture) -> Facts:
+    return {
+        "architecture": str(architecture),
+        "parameters": architecture.parameters,
+        "binary_macs": architecture.binary_macs,
+        "float_macs": architecture.macs - architecture.binary_macs,
+        "flash_bytes": flash_bytes(architecture),
+    }
+
+
+def _model(path: Path) -> Facts:
+    model = load_model(path)
+    architecture = model.architecture
+    layers = [
+        {"layer": "stem", "output": architecture.stem_shape, "macs": architecture.stem_macs},
+        *(
+            {"layer": str(each.block), "output": each.output_shape, "macs": each.macs}
+            for each in architecture.layers
+        ),
+        {"layer": "head", "output": (architecture.classes,), "macs": architecture.head_macs},
+    ]
+    ram = [
+        {"method": method} | {name: plan_memory(architecture, method, name).total_bytes for name in KERNELS}
+        for method in METHODS
+    ]
+    return {
+        "kind": "model",
+        "file_bytes": path.stat().st_size,
+        "fingerprint": f"{fingerprint(model):08x}",
+        "input": architecture.input_shape,
+        "labels": model.labels,
+        "calibrated": model.norms[0].class_mean is not None,
+        **_costs(architecture),
+        "layers": layers,
+        "ram_bytes": ram,
+        "metadata": model.metadata,
+    }
+
+
+def _supernet(path: Path) -> Facts:
+    supernet = load_supernet(path)
+    space = supernet.space
+    return {
+        "kind": "supernet",
+        "file_bytes": path.stat().st_size,
+        "input": space.input_shape,
+        "labels": supernet.labels,
+        "stem_widths": [stem.width for stem in space.stems],
+        "stages": [
+            {"widths": list(widths), "depth": depth, "kernels": list(kernels), "groups": list(groups)}
+            for widths, depth, kernels, groups in space.stages
+        ],
+        "smallest": _costs(space.smallest()),
+        "largest": _costs(space.largest()),
+        "metadata": supernet.metadata,
+    }
+
+
+def _state(path: Path) -> Facts:
+    state, method, settings = read_state(path)
+    return {
+        "kind": "state",
+        "file_bytes": len(state),
+        "model_fingerprint": f"{int.from_bytes(state[_STATE_FINGERPRINT], 'little'):08x}",
+        "method": method,
+        "settings": settings,
+    }
+
+
+def _text(value: object) -> str:
+    if isinstance(value, tuple) and all(isinstance(item, int) for item in value):
+        return "x".join(map(str, value))
+    if isinstance(value, list | tuple):
+        rest = f", ... ({len(value):,} in all)" if len(value) > _MOST_ITEMS else ""
+        return ", ".join(map(_text, value[:_MOST_ITEMS])) + rest
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, int | float):
+        return f"{value:,}" if isinstance(value, int) else f"{value:g}"
+    text = str(value)[:_LONGEST_TEXT]
+    # A file's own text must not reach the terminal as control characters.
+    return text if text.isprintable() else json.dumps(text)
+
+
+def _table(rows: list[Facts], indent: str) -> Iterator[str]:
+    cells = [list(map(_text, rows[0])), *([_text(row.get(name, "")) for name in rows[0]] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        yield indent + "  ".join([*map(str.ljust, row[:1], widths), *map(str.rjust, row[1:], widths[1:])])
+
+
+def as_lines(facts: Facts, indent: str = "") -> Iterator[str]:
+    for name, value in facts.items():
+        title = f"{indent}{_text(name).replace('_', ' ')}:"
+        if isinstance(value, dict):
+            yield from [title, *as_lines(value, indent + "  ")] if value else []
+        elif isinstance(value, list) and value and all(isinstance(row, dict) for row in value):
+            yield from [title, *_table(value, indent + "  ")]
+        else:
+            yield f"{title} {_text(value)}"

@@ -1,0 +1,108 @@
+import csv
+import io
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from PIL import Image
+from typer.testing import CliRunner
+
+from bitfleet import BitfleetError, Runtime
+from bitfleet.cli.app import app
+from bitfleet.model import SearchSpace, random_supernet, save_supernet
+from bitfleet.model.model_file import save_model
+from bitfleet.runtime import plan_memory
+
+
+@pytest.fixture(autouse=True)
+def project(tmp_path, monkeypatch, model, frames):
+    monkeypatch.chdir(tmp_path)
+    save_model(model, "model.bfm")
+    (tmp_path / "photos").mkdir()
+    for index, frame in enumerate(frames[:12]):
+        Image.fromarray(frame).save(f"photos/frame{index}.png")
+    (tmp_path / "photos/.DS_Store").write_text("stray")
+
+
+def bitfleet(*arguments):
+    return CliRunner().invoke(app, arguments)
+
+
+def rows(result):
+    return list(csv.DictReader(io.StringIO(result.stdout_bytes.decode(), newline="")))
+
+
+def refusal(*arguments):
+    result = bitfleet(*arguments)
+    assert isinstance(result.exception, BitfleetError) and not result.stdout
+    return str(result.exception)
+
+
+@pytest.mark.parametrize(("options", "method"), [((), "prior-norm"), (("--method", "EMA-norm"), "ema-norm")])
+def test_run_prints_the_runtimes_predictions_in_natural_order(model, frames, options, method):
+    table, logits = (
+        rows(bitfleet("run", "model.bfm", "photos", *options)),
+        Runtime(model, method).run(frames[:12]),
+    )
+    assert [row["file"] for row in table] == [f"frame{index}.png" for index in range(12)]
+    assert [row["label"] for row in table] == [model.labels[top] for top in logits.argmax(1)]
+    confidence = np.exp(logits).max(1) / np.exp(logits).sum(1)
+    np.testing.assert_allclose([float(row["confidence"]) for row in table], confidence, atol=1e-4)
+
+
+def test_run_resumes_a_saved_state_with_its_method(model, frames, tmp_path):
+    bitfleet("run", "model.bfm", "photos", "--method", "ema-norm", "--save-state", "a.bfstate")
+    bitfleet("run", "model.bfm", "photos/frame3.png", "--state", "a.bfstate", "--save-state", "a.bfstate")
+    runtime = Runtime(model, "ema-norm")
+    runtime.run(frames[[*range(12), 3]])
+    assert (tmp_path / "a.bfstate").read_bytes() == runtime.state_bytes()
+
+
+def test_a_damaged_image_is_named_and_the_others_are_kept(tmp_path):
+    (tmp_path / "photos/frame5.png").write_bytes(b"\x89PNG, cut short")
+    result = bitfleet("run", "model.bfm", "photos", "--save-state", "a.bfstate")
+    assert len(rows(result)) == 11 and "frame5.png is damaged" in result.stderr
+    assert "1 of 12 images" in str(result.exception) and (tmp_path / "a.bfstate").exists()
+
+
+def test_names_and_labels_stay_text(model, tmp_path):
+    save_model(replace(model, labels=('=1+1,"\r',) * 5), "model.bfm")
+    (tmp_path / "photos/frame0.png").rename("photos/=é,x.png")
+    first = rows(bitfleet("run", "model.bfm", "photos"))[0]
+    assert (first["file"], first["label"]) == ("./=é,x.png", "'=1+1,\"\r")
+
+
+def test_run_refuses_before_it_prints_or_overwrites(tmp_path):
+    before = (tmp_path / "model.bfm").read_bytes()
+    (tmp_path / "empty").mkdir()
+    assert "not a state file" in refusal("run", "model.bfm", "photos", "--save-state", "model.bfm")
+    assert "no images" in refusal("run", "model.bfm", "empty")
+    assert "not a folder" in refusal("run", "model.bfm", "missing")
+    assert "not a bitfleet model" in refusal("run", "photos/frame0.png", "photos")
+    assert "Did you mean 'source'" in refusal("run", "model.bfm", "photos", "--method", "sorce")
+    assert (tmp_path / "model.bfm").read_bytes() == before
+
+
+def test_inspect_ties_a_state_to_its_model(model):
+    Runtime(model, "ema-norm", rate=0.5).save_state("saved")
+    facts, state = (json.loads(bitfleet("inspect", name, "--json").stdout) for name in ("model.bfm", "saved"))
+    assert facts["architecture"] == "32-64k3-128k3g2s2-128k1-128k3s2"
+    assert sum(layer["macs"] for layer in facts["layers"]) == model.architecture.macs
+    assert facts["ram_bytes"][0]["scalar"] == plan_memory(model.architecture, "source", "scalar").total_bytes
+    assert (state["method"], state["settings"]["rate"]) == ("ema-norm", 0.5)
+    assert state["model_fingerprint"] == facts["fingerprint"]
+
+
+def test_inspect_shows_a_supernet_and_keeps_control_characters_from_the_terminal():
+    space = SearchSpace.for_input((8, 8, 1), 2)
+    save_supernet(replace(random_supernet(space), labels=("plain", "\x1b[2J")), "net.bfs")
+    text = bitfleet("inspect", "net.bfs").stdout
+    assert f"architecture: {space.largest()}" in text and "input: 8x8x1" in text
+    assert 'labels: plain, "\\u001b[2J"' in text
+
+
+def test_inspect_refuses_other_and_damaged_files(tmp_path):
+    (tmp_path / "cut.bfm").write_bytes((tmp_path / "model.bfm").read_bytes()[:-9])
+    assert "damaged" in refusal("inspect", "cut.bfm")
+    assert "not a bitfleet model, supernet or state" in refusal("inspect", "photos/frame0.png")
