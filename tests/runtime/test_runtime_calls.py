@@ -22,6 +22,16 @@ def test_run_is_steps_and_each_step_predicts_before_it_adapts(model, frames, met
     assert work["forward_passes"].min() >= 1 and nanoseconds.min() > 0
 
 
+def test_a_batch_that_takes_several_calls_gives_the_same(model, frames, monkeypatch):
+    def outcome():
+        runtime, work = Runtime(model), np.zeros(len(frames), WORK)
+        return [array.tobytes() for array in (runtime.run(frames, work=work), work, runtime.features(frames))]
+
+    whole = outcome()
+    monkeypatch.setattr("bitfleet.runtime.runtime._BYTES_A_CALL", 6 * frames[0].size)
+    assert outcome() == whole
+
+
 def test_source_ignores_order_and_keeps_no_state(model, frames):
     runtime = Runtime(model, "source")
     fresh = runtime.state_bytes()

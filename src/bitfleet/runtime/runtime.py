@@ -1,5 +1,6 @@
 """A model that predicts and adapts, frame by frame, in the C core."""
 
+import math
 import threading
 from functools import cached_property
 from typing import Any
@@ -21,6 +22,7 @@ ModelSource = StrPath | bytes | Model
 STATE_MAGIC = b"BFST"
 WORK = np.dtype([(name, np.uint32) for name, _ in ffi.typeof("bf_work").fields])
 _BYTES, _FLOATS = ffi.typeof("uint8_t[]"), ffi.typeof("float[]")
+_BYTES_A_CALL = 2**20
 _UINT8, _FLOAT32 = np.dtype(np.uint8), np.dtype(np.float32)
 
 
@@ -153,34 +155,38 @@ class Runtime:
         """
         frames = as_frames(images, self.input_shape, batch=True)
         logits = np.empty((len(frames), self.classes), np.float32)
-        reports = (
-            _report(work, WORK, "bf_work[]", frames),
-            _report(nanoseconds, np.uint64, "uint64_t[]", frames),
-        )
+        _check_report(work, WORK, len(frames))
+        _check_report(nanoseconds, np.dtype(np.uint64), len(frames))
         with self.lock:
-            lib.bf_host_run(
-                self.handle, ffi.from_buffer(_BYTES, frames), len(frames), floats(logits), *reports
-            )
+            for part in self._parts(frames):
+                arrays = _pointer("uint8_t[]", frames, part), len(frames[part]), floats(logits[part])
+                reports = _pointer("bf_work[]", work, part), _pointer("uint64_t[]", nanoseconds, part)
+                lib.bf_host_run(self.handle, *arrays, *reports)
         return logits
 
     def predict(self, images: ArrayLike) -> Floats:
         """Logits [N, classes] with the present state, which does not change."""
-        return self._predict(as_frames(images, self.input_shape, batch=True), ffi.NULL)
+        return self._predict(as_frames(images, self.input_shape, batch=True), None)
 
     def features(self, images: ArrayLike) -> Floats:
         """The head's input [N, features] with the present state, which does not change."""
         frames = as_frames(images, self.input_shape, batch=True)
         features = np.empty((len(frames), self._feature_width), np.float32)
-        self._predict(frames, floats(features))
+        self._predict(frames, features)
         return features
 
-    def _predict(self, frames: NDArray[np.uint8], features: Any) -> Floats:
+    def _predict(self, frames: NDArray[np.uint8], features: Floats | None) -> Floats:
         logits = np.empty((len(frames), self.classes), np.float32)
         with self.lock:
-            lib.bf_host_predict(
-                self.handle, ffi.from_buffer(_BYTES, frames), len(frames), floats(logits), features
-            )
+            for part in self._parts(frames):
+                arrays = _pointer("uint8_t[]", frames, part), len(frames[part]), floats(logits[part])
+                lib.bf_host_predict(self.handle, *arrays, _pointer("float[]", features, part))
         return logits
+
+    def _parts(self, frames: NDArray[np.uint8]) -> list[slice]:
+        """Python notices Ctrl-C only between calls, so a long batch takes several."""
+        size = 1 + _BYTES_A_CALL // math.prod(self.input_shape)
+        return [slice(start, start + size) for start in range(0, len(frames), size)]
 
     def reset(self) -> None:
         """Forget everything learned, exactly."""
@@ -219,11 +225,10 @@ class Runtime:
         raise TypeError("a Runtime cannot be copied or pickled; use Runtime.from_state(model, state_bytes())")
 
 
-def _report(array: NDArray[Any] | None, dtype: Any, c_type: str, frames: NDArray[np.uint8]) -> Any:
-    if array is None:
-        return ffi.NULL
-    if array.dtype != dtype or array.shape != (len(frames),):
-        raise BitfleetError(
-            f"a report on {len(frames)} frames needs np.empty({len(frames)}, {np.dtype(dtype)})"
-        )
-    return ffi.from_buffer(c_type, array, require_writable=True)
+def _check_report(array: NDArray[Any] | None, dtype: np.dtype[Any], count: int) -> None:
+    if array is not None and not (array.dtype == dtype and array.shape == (count,) and array.flags.carray):
+        raise BitfleetError(f"a report on {count} frames needs np.empty({count}, {dtype})")
+
+
+def _pointer(c_type: str, array: NDArray[Any] | None, part: slice) -> Any:
+    return ffi.NULL if array is None else ffi.from_buffer(c_type, array[part])

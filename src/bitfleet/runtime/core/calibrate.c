@@ -54,8 +54,8 @@ static void settle(const batch *all, int norm) {
         for (uint32_t image = 0; image < job->count; image++) {
             size_t start = moments_start(all, image, norm) + (size_t)first;
             for (size_t c = 0; c < BF_WORD_BITS; c++) {
-                totals[c] += job->frame_means[start + c];
-                squares[c] += job->frame_squares[start + c];
+                totals[c] += (double)job->frame_means[start + c];
+                squares[c] += (double)job->frame_squares[start + c];
             }
         }
         for (int c = 0; c < BF_WORD_BITS; c++) {

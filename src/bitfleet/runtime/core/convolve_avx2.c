@@ -20,10 +20,11 @@
 #define TABLES_4(h, l) TABLE(h, l), TABLE(h, l + 1), TABLE(h, l + 2), TABLE(h, l + 3)
 #define TABLES_16(h) TABLES_4(h, 0), TABLES_4(h, 4), TABLES_4(h, 8), TABLES_4(h, 12)
 #define TABLES_64(h) TABLES_16(h), TABLES_16(h + 1), TABLES_16(h + 2), TABLES_16(h + 3)
-static const _Alignas(64) uint8_t TABLES[256 * 16] = {TABLES_64(0), TABLES_64(4), TABLES_64(8), TABLES_64(12)};
+static const _Alignas(64) uint8_t TABLES[256 * 16] = {TABLES_64(0), TABLES_64(4), TABLES_64(8),
+                                                      TABLES_64(12)};
 
 /* A step adds up to 2, so bytes must be widened before the 128th. */
-enum { VECTOR_CHANNELS = 32, SEGMENT_STEPS = 127, SHORTEST_CHUNK = 4 };
+enum { SEGMENT_STEPS = 127, SHORTEST_CHUNK = 4 };
 
 typedef struct pixel_pair {
     const uint16_t *tables; /* offsets into TABLES, from the corner of its window */
@@ -31,58 +32,13 @@ typedef struct pixel_pair {
 } pixel_pair;
 _Static_assert(sizeof(pixel_pair) <= BF_LOOKUP_PAIR_BYTES, "the plan reserves too little for a pair");
 
-/* ---- Weights, once ---- */
-
-static int tile_vectors(int channels_left) { return channels_left >= 2 * VECTOR_CHANNELS ? 2 : 1; }
-
-static int odd_nibbles(uint32_t word) {
-    word ^= word >> 1;
-    word ^= word >> 2;
-    return (int)(((word & 0x11111111u) * 0x11111111u) >> 28);
-}
-
-/* One word of 32 filters becomes eight vectors. Even bytes take the first 16 filters, odd bytes the rest. */
-BF_AVX2 static void prepare_word(const uint32_t *filters, int filter_words, __m256i *out, int vectors) {
-    uint16_t halves[2][2][16];
-    for (int filter = 0; filter < VECTOR_CHANNELS; filter++) {
-        uint32_t word = filters[filter * filter_words];
-        halves[0][filter / 16][filter % 16] = (uint16_t)word;
-        halves[1][filter / 16][filter % 16] = (uint16_t)(word >> 16);
-    }
-    for (int half = 0; half < 2; half++) {
-        __m256i even = bf_load(halves[half][0]), odd = bf_load(halves[half][1]), mask = _mm256_set1_epi16(15);
-        for (int nibble = 0; nibble < 4; nibble++, out += vectors) {
-            __m256i odd_bytes = _mm256_slli_epi16(_mm256_and_si256(odd, mask), 8);
-            *out = _mm256_or_si256(_mm256_and_si256(even, mask), odd_bytes);
-            even = _mm256_srli_epi16(even, 4);
-            odd = _mm256_srli_epi16(odd, 4);
-        }
-    }
-}
-
-BF_AVX2 void bf_prepare_avx2(const bf_block *block, const uint32_t *weights, void *prepared) {
-    int words = bf_filter_words(block), group_channels = block->out.channels / block->groups;
-    __m256i *out = prepared;
-    for (int channel = 0, vectors; channel < block->out.channels; channel += vectors * VECTOR_CHANNELS) {
-        vectors = tile_vectors(group_channels - channel % group_channels);
-        for (int word = 0; word < words; word++, out += BF_WORD_NIBBLES * vectors)
-            for (int v = 0; v < vectors; v++)
-                prepare_word(weights + (channel + v * VECTOR_CHANNELS) * words + word, words, out + v, vectors);
-    }
-    int16_t *starts = (int16_t *)out;
-    for (int channel = 0; channel < block->out.channels; channel++) {
-        int start = words * BF_WORD_BITS;
-        for (int word = 0; word < words; word++) start -= 2 * odd_nibbles(*weights++);
-        starts[channel] = (int16_t)start;
-    }
-}
-
 /* ---- Signs, once a strip and group ---- */
 
 /* Twice the number of odd nibbles in each word. */
 BF_AVX2_INLINE __m256i count_odd_nibbles(__m256i low_nibbles, __m256i high_nibbles) {
     __m256i odd = _mm256_broadcastsi128_si256(_mm_setr_epi8(0, 2, 2, 0, 2, 0, 0, 2, 2, 0, 0, 2, 0, 2, 2, 0));
-    __m256i bytes = _mm256_add_epi8(_mm256_shuffle_epi8(odd, low_nibbles), _mm256_shuffle_epi8(odd, high_nibbles));
+    __m256i bytes =
+        _mm256_add_epi8(_mm256_shuffle_epi8(odd, low_nibbles), _mm256_shuffle_epi8(odd, high_nibbles));
     return _mm256_madd_epi16(_mm256_maddubs_epi16(bytes, _mm256_set1_epi8(1)), _mm256_set1_epi16(1));
 }
 
@@ -147,7 +103,8 @@ BF_AVX2_INLINE void total_parities(const uint32_t *parities, int row_words, int 
     totals[0] = 0;
     for (int word = 0; word < row_words; word += 8) {
         __m256i sum = bf_load(parities + word);
-        for (int row = 1; row < kernel; row++) sum = _mm256_add_epi32(sum, bf_load(parities + row * row_words + word));
+        for (int row = 1; row < kernel; row++)
+            sum = _mm256_add_epi32(sum, bf_load(parities + row * row_words + word));
         sum = _mm256_add_epi32(sum, _mm256_slli_si256(sum, 4));
         sum = _mm256_add_epi32(sum, _mm256_slli_si256(sum, 8));
         __m256i lasts = _mm256_shuffle_epi32(sum, 0xFF);
@@ -161,17 +118,19 @@ BF_AVX2_INLINE void total_parities(const uint32_t *parities, int row_words, int 
 BF_AVX2 static void start_sums(const bf_block *block, const bf_lookup_plan *plan, const int16_t *starts,
                                int first_channel, uint8_t *scratch) {
     const uint32_t *parities = (const uint32_t *)(scratch + plan->parities);
-    uint32_t *totals = (uint32_t *)(scratch + plan->columns_parity);
+    uint32_t *totals = (uint32_t *)(scratch + plan->parity_totals);
     const pixel_pair *pair = (const pixel_pair *)(scratch + plan->pair_list);
     int step = block->stride * bf_group_words(block), run = block->kernel * bf_group_words(block);
     int end_channel = first_channel + block->out.channels / block->groups, columns = plan->columns;
     for (int row = 0; row < plan->rows; row++) {
-        total_parities(parities + row * block->stride * plan->in_row_words, plan->in_row_words, block->kernel, totals);
+        total_parities(parities + row * block->stride * plan->in_row_words, plan->in_row_words, block->kernel,
+                       totals);
         for (int column = 0; column < columns; column++, pair++) {
             uint32_t both = totals[column * step + run] - totals[column * step];
-            __m256i first = _mm256_set1_epi16((short)(both & 0xFFFF)), second = _mm256_set1_epi16((short)(both >> 16));
+            __m256i first = _mm256_set1_epi16((short)(both & 0xFFFF)),
+                    second = _mm256_set1_epi16((short)(both >> 16));
             int16_t *own = pair->sums[0], *partner = pair->sums[1];
-            for (ptrdiff_t c = first_channel; c < end_channel; c += VECTOR_CHANNELS) {
+            for (ptrdiff_t c = first_channel; c < end_channel; c += BF_VECTOR_CHANNELS) {
                 __m256i front = bf_load(starts + c), back = bf_load(starts + c + 16);
                 bf_store(own + c, _mm256_add_epi16(front, first));
                 bf_store(own + c + 16, _mm256_add_epi16(back, first));
@@ -196,8 +155,10 @@ BF_AVX2_INLINE void subtract_totals(int16_t *sums, __m256i totals) {
  * `plain` is (l0 + 16 h0, l1 + 16 h1) and `shifted` is (h0 + 16 l1, h1), modulo 256. So `plain` less
  * 16 times `shifted` is (l0, l1), and that frees h0 of l1. */
 BF_AVX2_INLINE void widen(__m256i plain, __m256i shifted, const pixel_pair *pair, ptrdiff_t channel) {
-    __m256i low = _mm256_sub_epi8(plain, _mm256_and_si256(_mm256_slli_epi16(shifted, 4), _mm256_set1_epi8(-16)));
-    __m256i high = _mm256_sub_epi8(shifted, _mm256_and_si256(_mm256_srli_epi16(low, 4), _mm256_set1_epi16(0xF0)));
+    __m256i low =
+        _mm256_sub_epi8(plain, _mm256_and_si256(_mm256_slli_epi16(shifted, 4), _mm256_set1_epi8(-16)));
+    __m256i high =
+        _mm256_sub_epi8(shifted, _mm256_and_si256(_mm256_srli_epi16(low, 4), _mm256_set1_epi16(0xF0)));
     subtract_totals(pair->sums[0] + channel, low);
     subtract_totals(pair->sums[1] + channel, high);
 }
@@ -256,13 +217,14 @@ BF_AVX2_INLINE void look_up_tile(const segment *part, const pixel_pair *pairs, i
     } while (++offset < end);
     BF_UNROLL
     for (int i = 0; i < BF_LOOKUP_TILE; i++)
-        widen(plain[i], shifted[i], &pairs[i / vectors], channel + i % vectors * VECTOR_CHANNELS);
+        widen(plain[i], shifted[i], &pairs[i / vectors], channel + i % vectors * BF_VECTOR_CHANNELS);
 }
 
 typedef void look_up_fn(const segment *part, const pixel_pair *pairs, int count);
 
 #define DEFINE_LOOK_UP(vectors, steps)                                                                       \
-    BF_AVX2 static void look_up_##vectors##x##steps(const segment *part, const pixel_pair *pairs, int count) { \
+    BF_AVX2 static void look_up_##vectors##x##steps(const segment *part, const pixel_pair *pairs,            \
+                                                    int count) {                                             \
         for (int pair = 0; pair < count; pair += BF_LOOKUP_TILE / vectors)                                   \
             look_up_tile(part, pairs + pair, vectors, steps);                                                \
     }
@@ -310,10 +272,10 @@ void bf_convolve_avx2(const bf_block *block, const void *weights, const uint32_t
         pair_signs(block, &plan, bits + (size_t)group * bf_plane_words(block), first_row, scratch);
         start_sums(block, &plan, starts, channel, scratch);
         for (int end = channel + group_channels; channel < end;) {
-            int vectors = tile_vectors(end - channel);
+            int vectors = bf_tile_vectors(end - channel);
             look_up_channels(block, &plan, nibbles, channel, vectors, pairs);
             nibbles += vectors * bf_filter_words(block) * BF_WORD_NIBBLES;
-            channel += vectors * VECTOR_CHANNELS;
+            channel += vectors * BF_VECTOR_CHANNELS;
         }
     }
 }

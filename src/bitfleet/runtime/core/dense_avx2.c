@@ -32,7 +32,8 @@ BF_AVX2_INLINE void convolve_tile(const bf_stem *stem, const float *weights, con
     ptrdiff_t channels = stem->out.channels;
     __m256 totals[STEM_PIXELS][STEM_VECTORS];
     BF_UNROLL
-    for (int pixel = 0; pixel < STEM_PIXELS; pixel++) totals[pixel][0] = totals[pixel][1] = _mm256_setzero_ps();
+    for (int pixel = 0; pixel < STEM_PIXELS; pixel++)
+        totals[pixel][0] = totals[pixel][1] = _mm256_setzero_ps();
     weights += channel;
     for (ptrdiff_t start = 0; start < stem->kernel * row_size; start += row_size) {
         for (ptrdiff_t tap = start; tap < start + run; tap++, weights += channels) {
@@ -96,7 +97,8 @@ BF_AVX2 void bf_multiply_avx2(const float *matrix, int rows, int columns, const 
                 lanes[row] =
                     _mm256_add_ps(lanes[row], _mm256_mul_ps(_mm256_loadu_ps(lines[row] + column), values));
         }
-        __m256 halves = _mm256_hadd_ps(_mm256_hadd_ps(lanes[0], lanes[1]), _mm256_hadd_ps(lanes[2], lanes[3]));
+        __m256 halves =
+            _mm256_hadd_ps(_mm256_hadd_ps(lanes[0], lanes[1]), _mm256_hadd_ps(lanes[2], lanes[3]));
         float totals[ROWS];
         _mm_storeu_ps(totals, _mm_add_ps(_mm256_castps256_ps128(halves), _mm256_extractf128_ps(halves, 1)));
         for (int row = 0; row < bf_min(ROWS, rows - first); row++) out[first + row] = totals[row];

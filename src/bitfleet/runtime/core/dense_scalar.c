@@ -46,7 +46,7 @@ void bf_multiply_scalar(const float *matrix, int rows, int columns, const float 
         for (int column = 0; column < columns; column += LANES)
             for (int lane = 0; lane < LANES; lane++)
                 lanes[lane] += matrix[column + lane] * vector[column + lane];
-        out[row] = ((lanes[0] + lanes[1]) + (lanes[2] + lanes[3])) +
-                   ((lanes[4] + lanes[5]) + (lanes[6] + lanes[7]));
+        out[row] =
+            ((lanes[0] + lanes[1]) + (lanes[2] + lanes[3])) + ((lanes[4] + lanes[5]) + (lanes[6] + lanes[7]));
     }
 }

@@ -20,7 +20,8 @@ typedef struct layer_job {
 
 static void keep(float *saved, bf_map map, bf_strip strip, const float *values) {
     if (saved)
-        memcpy(saved + bf_strip_start(map, strip), values, (size_t)strip.rows * bf_row_size(map) * sizeof(float));
+        memcpy(saved + bf_strip_start(map, strip), values,
+               (size_t)strip.rows * bf_row_size(map) * sizeof(float));
 }
 
 static void compute_stem(const layer_job *job, bf_strip strip, float *out) {
@@ -67,7 +68,8 @@ static int has_helpers(const bf_runtime *runtime) {
 
 static void compute_layer(bf_runtime *runtime, layer_job *job) {
     if (has_helpers(runtime))
-        runtime->config.parallel_for(runtime->config.pool, compute_band, job, bf_band_count(runtime, job->map));
+        runtime->config.parallel_for(runtime->config.pool, compute_band, job,
+                                     bf_band_count(runtime, job->map));
     else
         compute_rows(job, 0, job->map.height, 0);
     for (int norm = 2 * job->layer; norm < bf_min(2 * job->layer + 2, job->observed_norms); norm++) {
@@ -99,8 +101,8 @@ static void multiply_classes(void *argument, int task, int worker) {
     const bf_runtime *runtime = job->runtime;
     int classes = runtime->geometry.classes, width = runtime->geometry.features;
     int first = task * classes / job->tasks, end = (task + 1) * classes / job->tasks;
-    runtime->kernels->multiply(runtime->model.head_weights + (size_t)first * (size_t)width, end - first, width,
-                               runtime->features, job->logits + first);
+    runtime->kernels->multiply(runtime->model.head_weights + (size_t)first * (size_t)width, end - first,
+                               width, runtime->features, job->logits + first);
     for (int index = first; index < end; index++) job->logits[index] += runtime->model.head_bias[index];
 }
 
@@ -110,7 +112,8 @@ static void add_adapter(const bf_runtime *runtime, float *logits) {
     runtime->kernels->multiply(runtime->overrides.adapter_down, rank, runtime->geometry.features,
                                runtime->features, hidden);
     for (int index = 0; index < runtime->geometry.classes; index++)
-        for (int r = 0; r < rank; r++) logits[index] += runtime->overrides.adapter_up[index * rank + r] * hidden[r];
+        for (int r = 0; r < rank; r++)
+            logits[index] += runtime->overrides.adapter_up[index * rank + r] * hidden[r];
 }
 
 /* The last norm is affine, so it may follow the pooling. */

@@ -87,7 +87,8 @@ bf_status bf_measure_shape(const bf_shape *shape, bf_geometry *geometry) {
         bf_block_shape given = shape->blocks[index];
         if (!block_is_valid(given, (uint32_t)map.channels)) return BF_BAD_SHAPE;
         int stride = (int)given.stride;
-        bf_map out = {(map.height + stride - 1) / stride, (map.width + stride - 1) / stride, (int)given.width};
+        bf_map out = {(map.height + stride - 1) / stride, (map.width + stride - 1) / stride,
+                      (int)given.width};
         if (!map_fits(out)) return BF_TOO_LARGE;
         bf_block *block = &geometry->blocks[index];
         *block = (bf_block){map, out, (int)given.kernel, (int)given.groups, stride, words, slopes};

@@ -12,7 +12,8 @@ static void read_head(const bf_runtime *runtime, float *weights) {
     for (size_t row = 0; row < classes; row++)
         for (size_t r = 0; r < rank; r++)
             for (size_t c = 0; c < width; c++)
-                weights[row * width + c] += adapted->adapter_up[row * rank + r] * adapted->adapter_down[r * width + c];
+                weights[row * width + c] +=
+                    adapted->adapter_up[row * rank + r] * adapted->adapter_down[r * width + c];
 }
 
 void bf_read_adapted(const bf_runtime *runtime, float *gamma, float *beta, float *mean, float *variance,
@@ -70,7 +71,8 @@ static void repeat_block(const bf_runtime *runtime, int block, uint32_t repeats)
     bf_map map = runtime->geometry.blocks[block].out;
     for (uint32_t repeat = 0; repeat < repeats; repeat++) {
         BF_EACH_STRIP(strip, runtime, map, 0, map.height, 0) {
-            bf_convolve_strip(runtime, block, runtime->workspace.bits[block % 2], strip, bf_worker_sums(runtime, 0));
+            bf_convolve_strip(runtime, block, runtime->workspace.bits[block % 2], strip,
+                              bf_worker_sums(runtime, 0));
         }
     }
 }

@@ -6,11 +6,18 @@
 
 enum {
     BF_WORD_NIBBLES = 8,
+    BF_VECTOR_CHANNELS = 32,
     BF_LOOKUP_TILE = 4,        /* vectors of weights times pairs of pixels in the inner loop */
     BF_LOOKUP_PAIR_BYTES = 24, /* three pointers on the widest target */
 };
 
-/* A byte for each nibble of weights, then an int16 for each output channel. */
+/* A group's output channels are taken two vectors at a time, and an odd one last. */
+static inline int bf_tile_vectors(int channels_left) {
+    return channels_left >= 2 * BF_VECTOR_CHANNELS ? 2 : 1;
+}
+
+/* Prepared weights are a byte for each nibble, [tile][step][vector][32], then for each output channel the
+ * int16 that its sums start from. */
 static inline size_t bf_lookup_nibble_bytes(const bf_block *block) {
     return (size_t)block->out.channels * (size_t)bf_filter_words(block) * BF_WORD_NIBBLES;
 }
@@ -25,7 +32,8 @@ typedef struct bf_lookup_plan {
     int side_by_side;          /* else one above the other, and the lower may be a row short */
     int in_rows, in_row_words; /* the packed input under one half, its rows rounded up to whole vectors */
     int pairs;                 /* rounded up to whole tiles */
-    size_t parities, columns_parity, spare_sums, pair_list, bytes; /* offsets; the table indices are at 0 */
+    /* Places in the scratch, which starts with a table offset for each nibble of the paired input. */
+    size_t parities, parity_totals, spare_sums, pair_list, bytes;
 } bf_lookup_plan;
 
 static inline bf_lookup_plan bf_plan_lookup(const bf_block *block, int rows) {
@@ -39,8 +47,8 @@ static inline bf_lookup_plan bf_plan_lookup(const bf_block *block, int rows) {
     plan.pairs = (plan.rows * plan.columns + BF_LOOKUP_TILE - 1) / BF_LOOKUP_TILE * BF_LOOKUP_TILE;
     size_t words = (size_t)plan.in_rows * (size_t)plan.in_row_words;
     plan.parities = words * BF_WORD_NIBBLES * sizeof(uint16_t);
-    plan.columns_parity = plan.parities + words * sizeof(uint32_t);
-    plan.spare_sums = plan.columns_parity + (size_t)(plan.in_row_words + 8) * sizeof(uint32_t);
+    plan.parity_totals = plan.parities + words * sizeof(uint32_t);
+    plan.spare_sums = plan.parity_totals + (size_t)(plan.in_row_words + 8) * sizeof(uint32_t);
     plan.pair_list = plan.spare_sums + (size_t)block->out.channels * sizeof(int16_t);
     plan.bytes = plan.pair_list + (size_t)plan.pairs * BF_LOOKUP_PAIR_BYTES;
     return plan;

@@ -11,7 +11,8 @@
 enum { COLUMNS = 48 };
 enum { MOST_LINES = 65536 }; /* before 32 bits overflow */
 
-static void total_bytes(const uint8_t *image, size_t size, int channels, uint64_t *totals, uint64_t *squares) {
+static void total_bytes(const uint8_t *image, size_t size, int channels, uint64_t *totals,
+                        uint64_t *squares) {
     while (size >= COLUMNS) {
         uint32_t column_totals[COLUMNS] = {0}, column_squares[COLUMNS] = {0};
         for (int line = 0; line < MOST_LINES && size >= COLUMNS; line++, size -= COLUMNS, image += COLUMNS) {
@@ -50,7 +51,8 @@ bf_levels bf_measure_levels(bf_map map, const uint8_t *image) {
 }
 
 static float *band_totals(const bf_runtime *runtime, bf_moment_slot slot, bf_map map, int band) {
-    return runtime->workspace.moments + (int)slot * runtime->workspace.moment_floats + 2 * band * map.channels;
+    return runtime->workspace.moments + (int)slot * runtime->workspace.moment_floats +
+           2 * band * map.channels;
 }
 
 static void observe(const bf_runtime *runtime, bf_moment_slot slot, bf_map map, bf_strip strip,

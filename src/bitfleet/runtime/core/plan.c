@@ -34,7 +34,8 @@ float *bf_reserve_state(bf_runtime *runtime, bf_memory_item item, uint64_t count
     return reserve_part(runtime, item, count * sizeof(float), kind, 0);
 }
 
-uint32_t *bf_reserve_state_integers(bf_runtime *runtime, bf_memory_item item, uint64_t count, uint32_t limit) {
+uint32_t *bf_reserve_state_integers(bf_runtime *runtime, bf_memory_item item, uint64_t count,
+                                    uint32_t limit) {
     return reserve_part(runtime, item, count * sizeof(uint32_t), BF_INTEGERS, limit);
 }
 
@@ -73,7 +74,8 @@ static void add_block_needs(const bf_runtime *runtime, int index, int buffer, ne
              (uint64_t)block->groups * bf_plane_words(block) * sizeof(uint32_t) + BF_BITS_SLACK_BYTES);
     raise_to(&most->sums, pixels * (uint64_t)block->out.channels * sizeof(int16_t));
     if (set->scratch_bytes) raise_to(&most->scratch, set->scratch_bytes(block, rows));
-    if (!bf_keeps_shape(block)) raise_to(&most->scratch, pixels * (uint64_t)block->in.channels * sizeof(float));
+    if (!bf_keeps_shape(block))
+        raise_to(&most->scratch, pixels * (uint64_t)block->in.channels * sizeof(float));
 }
 
 static int moment_floats(const bf_runtime *runtime, bf_map map) {
@@ -94,7 +96,8 @@ static void reserve_workspace(bf_runtime *runtime) {
     for (int block = 0, buffer = 0; block < geometry->block_count; block++) {
         if (space->workers > 1 && !bf_keeps_shape(&geometry->blocks[block])) buffer = !buffer;
         add_block_needs(runtime, block, buffer, &most);
-        space->moment_floats = bf_max(space->moment_floats, moment_floats(runtime, geometry->blocks[block].out));
+        space->moment_floats =
+            bf_max(space->moment_floats, moment_floats(runtime, geometry->blocks[block].out));
     }
 
     for (int i = 0; i < 2; i++) {
@@ -135,8 +138,10 @@ static bf_status plan(bf_runtime *runtime, int trained_blocks) {
     uint64_t model_bytes = runtime->config.weights_in_flash ? 0 : runtime->geometry.layout.text;
     memory->items[BF_WEIGHTS] += model_bytes;
     memory->total_bytes = memory->arena_bytes + model_bytes;
-    if (memory->arena_bytes > BF_MAX_BYTES || runtime->state_part_count > BF_MAX_STATE_PARTS) return BF_TOO_LARGE;
-    return runtime->config.ram_budget && memory->total_bytes > runtime->config.ram_budget ? BF_OVER_BUDGET : BF_OK;
+    if (memory->arena_bytes > BF_MAX_BYTES || runtime->state_part_count > BF_MAX_STATE_PARTS)
+        return BF_TOO_LARGE;
+    return runtime->config.ram_budget && memory->total_bytes > runtime->config.ram_budget ? BF_OVER_BUDGET
+                                                                                          : BF_OK;
 }
 
 bf_status bf_choose_plan(bf_runtime *runtime) {
@@ -152,7 +157,8 @@ bf_status bf_choose_plan(bf_runtime *runtime) {
     int asked = config->settings.trained_blocks, blocks = runtime->geometry.block_count;
     if (asked >= 0) return plan(runtime, bf_min(asked, blocks));
     bf_status status = plan(runtime, blocks);
-    while ((status == BF_OVER_BUDGET || status == BF_TOO_LARGE) && blocks > 0) status = plan(runtime, --blocks);
+    while ((status == BF_OVER_BUDGET || status == BF_TOO_LARGE) && blocks > 0)
+        status = plan(runtime, --blocks);
     return status;
 }
 

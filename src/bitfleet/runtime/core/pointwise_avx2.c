@@ -5,7 +5,9 @@
 
 #ifdef BF_HAS_AVX2
 
-#define EACH_VECTOR(v) BF_UNROLL for (int v = 0; v < BF_WORD_VECTORS; v++)
+#define EACH_VECTOR(v)                                                                                       \
+    BF_UNROLL                                                                                                \
+    for (int v = 0; v < BF_WORD_VECTORS; v++)
 
 BF_AVX2_INLINE __m256 load_floats(const float *word, int v) {
     return _mm256_loadu_ps(word + v * BF_FLOAT_LANES);
@@ -93,7 +95,8 @@ BF_AVX2 void bf_pool_avx2(const float *upper, const float *lower, int width, int
         ptrdiff_t left = column * channels, right = bf_min(column + 1, width - 1) * channels;
         for (ptrdiff_t c = 0; c < channels; c += BF_WORD_BITS, out += BF_WORD_BITS) {
             EACH_VECTOR(v) {
-                __m256 top = _mm256_add_ps(load_floats(upper + left + c, v), load_floats(upper + right + c, v));
+                __m256 top =
+                    _mm256_add_ps(load_floats(upper + left + c, v), load_floats(upper + right + c, v));
                 __m256 bottom =
                     _mm256_add_ps(load_floats(lower + left + c, v), load_floats(lower + right + c, v));
                 store_floats(out, v, _mm256_mul_ps(_mm256_add_ps(top, bottom), _mm256_set1_ps(0.25f)));

@@ -46,7 +46,8 @@ bf_status bf_open(const void *model, size_t model_bytes, const bf_config *config
 
     bf_runtime *opened = memset(arena, 0, BF_CONTROL_BYTES);
     opened->config = *config;
-    bf_status status = bf_check_model(model, model_bytes, &opened->shape, &opened->geometry, &opened->fingerprint);
+    bf_status status =
+        bf_check_model(model, model_bytes, &opened->shape, &opened->geometry, &opened->fingerprint);
     if (status == BF_OK) status = bf_choose_plan(opened);
     if (status != BF_OK) return status;
     if (!bf_kernels_available(config->kernels)) return BF_KERNELS_UNAVAILABLE;

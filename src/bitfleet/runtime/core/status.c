@@ -4,7 +4,8 @@ const char *bf_status_text(bf_status status) {
     switch (status) {
     case BF_OK: return "no error";
     case BF_BAD_ARGUMENT: return "an argument is null or out of range";
-    case BF_MISALIGNED: return "the model must lie at a multiple of 4 bytes, and the arena at a multiple of 32";
+    case BF_MISALIGNED:
+        return "the model must lie at a multiple of 4 bytes, and the arena at a multiple of 32";
     case BF_WRONG_FILE_TYPE: return "it is not a bitfleet file of that kind";
     case BF_WRONG_VERSION: return "it was written by another version of bitfleet";
     case BF_WRONG_LENGTH: return "it is damaged: its length is wrong, as if it were cut short";

@@ -33,7 +33,8 @@ void bf_stem_strip(const bf_runtime *runtime, const uint8_t *image, const bf_lev
     runtime->kernels->stem(stem, runtime->model.stem_weights, padded, strip.rows, out);
 }
 
-void bf_pack_strip(const bf_runtime *runtime, int block, const float *values, bf_strip strip, uint32_t *bits) {
+void bf_pack_strip(const bf_runtime *runtime, int block, const float *values, bf_strip strip,
+                   uint32_t *bits) {
     const bf_block *shape = &runtime->geometry.blocks[block];
     int padding = shape->kernel / 2, row_words = bf_row_words(shape);
     if (padding > 0) {
@@ -64,11 +65,13 @@ static const float *find_shortcut(const bf_runtime *runtime, const bf_block *blo
     if (bf_keeps_shape(block)) return input + bf_strip_start(block->in, strip);
     float *aside = bf_worker_scratch(runtime, strip.worker);
     if (block->stride == 1)
-        return memcpy(aside, input + bf_strip_start(block->in, strip), (size_t)strip.rows * row_size * sizeof(float));
+        return memcpy(aside, input + bf_strip_start(block->in, strip),
+                      (size_t)strip.rows * row_size * sizeof(float));
     for (int row = 0; row < strip.rows; row++) {
         int upper = 2 * (strip.first + row), lower = bf_min(upper + 1, block->in.height - 1);
-        runtime->kernels->pool(input + (size_t)upper * row_size, input + (size_t)lower * row_size, block->in.width,
-                               block->in.channels, aside + row * block->out.width * block->in.channels);
+        runtime->kernels->pool(input + (size_t)upper * row_size, input + (size_t)lower * row_size,
+                               block->in.width, block->in.channels,
+                               aside + row * block->out.width * block->in.channels);
     }
     return aside;
 }

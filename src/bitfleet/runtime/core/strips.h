@@ -25,7 +25,9 @@ bf_strip bf_strip_at(const bf_runtime *runtime, bf_map map, int first, int end, 
     for (bf_strip strip = bf_strip_at(runtime, map, begin, end, worker); strip.rows > 0;                     \
          strip = bf_strip_at(runtime, map, strip.first + strip.rows, end, worker))
 
-static inline size_t bf_strip_start(bf_map map, bf_strip strip) { return (size_t)strip.first * bf_row_size(map); }
+static inline size_t bf_strip_start(bf_map map, bf_strip strip) {
+    return (size_t)strip.first * bf_row_size(map);
+}
 static inline int16_t *bf_worker_sums(const bf_runtime *runtime, int worker) {
     return (int16_t *)(runtime->workspace.scratch + (size_t)worker * runtime->workspace.worker_bytes);
 }
@@ -61,6 +63,7 @@ void bf_observe_values(const bf_runtime *runtime, bf_moment_slot slot, bf_map ma
                        const float *values);
 void bf_observe_sums(const bf_runtime *runtime, bf_map map, bf_strip strip, const int16_t *sums);
 /* Once every row has been observed. `square` may be NULL. */
-void bf_collect_moments(const bf_runtime *runtime, bf_moment_slot slot, bf_map map, float *mean, float *square);
+void bf_collect_moments(const bf_runtime *runtime, bf_moment_slot slot, bf_map map, float *mean,
+                        float *square);
 
 #endif

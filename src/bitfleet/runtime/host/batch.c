@@ -25,7 +25,9 @@ uint64_t bf_host_nanoseconds(void *unused) {
 }
 #endif
 
-static size_t image_bytes(const bf_shape *shape) { return (size_t)shape->height * shape->width * shape->channels; }
+static size_t image_bytes(const bf_shape *shape) {
+    return (size_t)shape->height * shape->width * shape->channels;
+}
 
 void bf_host_run(bf_runtime *runtime, const uint8_t *images, size_t count, float *logits, bf_work *work,
                  uint64_t *nanoseconds) {
@@ -38,7 +40,8 @@ void bf_host_run(bf_runtime *runtime, const uint8_t *images, size_t count, float
     }
 }
 
-void bf_host_predict(bf_runtime *runtime, const uint8_t *images, size_t count, float *logits, float *features) {
+void bf_host_predict(bf_runtime *runtime, const uint8_t *images, size_t count, float *logits,
+                     float *features) {
     const bf_shape *shape = bf_get_shape(runtime);
     size_t width = shape->blocks[shape->block_count - 1].width;
     for (size_t frame = 0; frame < count; frame++)

@@ -10,7 +10,8 @@ uint64_t bf_host_nanoseconds(void *unused);
 void bf_host_run(bf_runtime *runtime, const uint8_t *images, size_t count, float *logits, bf_work *work,
                  uint64_t *nanoseconds);
 /* `features` may be NULL. */
-void bf_host_predict(bf_runtime *runtime, const uint8_t *images, size_t count, float *logits, float *features);
+void bf_host_predict(bf_runtime *runtime, const uint8_t *images, size_t count, float *logits,
+                     float *features);
 
 /* A pool of `threads` threads, the caller among them. NULL if memory has run out. */
 void *bf_host_open_pool(int threads);

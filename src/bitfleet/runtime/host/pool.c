@@ -75,12 +75,14 @@ static void wait_until_wanted(helper *self) {
 }
 
 static void try_task(pool *self, int index, int worker) {
-    if (!load(&self->taken[index]) && !exchange(&self->taken[index], 1)) self->task(self->argument, index, worker);
+    if (!load(&self->taken[index]) && !exchange(&self->taken[index], 1))
+        self->task(self->argument, index, worker);
 }
 
 static void work(pool *self, int worker) {
     int end = (worker + 1) * self->count / self->threads;
-    for (int index = worker * self->count / self->threads; index < end; index++) try_task(self, index, worker);
+    for (int index = worker * self->count / self->threads; index < end; index++)
+        try_task(self, index, worker);
     for (int index = self->count - 1; index >= 0; index--) try_task(self, index, worker);
 }
 
