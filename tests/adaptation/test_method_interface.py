@@ -77,7 +77,7 @@ def test_predict_changes_nothing_and_foretells_step(name, wrap, frames):
 
 @pytest.mark.parametrize("name", METHODS)
 def test_flat_frames_leave_the_state_finite_and_accuracy_returns(name, wrap, frames):
-    method = wrap(name, **({"statistics_rate": 0.2} if name == "rotta" else {}))
+    method = wrap(name, **({"rate": 0.2} if name == "rotta" else {}))
     for level in (0.0, 1.0, 0.5):
         assert method.step(torch.full((16, 3, 8, 8), level)).isfinite().all()
     assert all(tensor.isfinite().all() for tensor in method.state.values())

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
-from torch.nn.functional import adaptive_avg_pool2d, interpolate
+from torch.nn.functional import interpolate
 
+from bitfleet.adaptation.images import from_bytes, to_bytes
 from bitfleet.adaptation.losses import cross_entropy, entropy, entropy_limit
 from bitfleet.adaptation.network import Network, Output
 from bitfleet.adaptation.sar import towards_sharpest
@@ -91,10 +92,12 @@ def sharpness_aware_entropy(batch: Batch) -> Tensor:
 def ranked_entropy(batch: Batch) -> Tensor:
     """Hiding more of the object should keep the prediction, and make it no more certain."""
     views = [batch.forward(batch.images)]
-    ranks = _saliency(batch.network).flatten(1).argsort(descending=True).argsort()
-    ranks = ranks.view(-1, 1, _MASK_GRID, _MASK_GRID).float()
-    ranks = interpolate(ranks, batch.images.shape[2:])
-    fill = batch.images.mean((2, 3), keepdim=True)
+    ranks = _saliency(batch.network).flatten(1).argsort(dim=1, descending=True, stable=True).argsort()
+    rows, columns = (
+        torch.arange(side, device=ranks.device) * _MASK_GRID // side for side in batch.images.shape[2:]
+    )
+    ranks = ranks[:, None, rows[:, None] * _MASK_GRID + columns]
+    fill = from_bytes(to_bytes(batch.images).sum((2, 3), keepdim=True) // ranks[0].numel())
     views += [batch.forward(torch.where(ranks < cells, fill, batch.images)) for cells in _MASKED_CELLS]
     terms = [
         cross_entropy(less.detach(), more) + (entropy(less) - entropy(more).detach()).relu()
@@ -135,4 +138,4 @@ def _saliency(network: Network) -> Tensor:
         # A class token's likeness to each patch stands in for its attention.
         query = found[:, :1] if side * side < found.shape[1] else patches.mean(1, keepdim=True)
         strength = (patches * query).sum(-1).view(-1, side, side)
-    return adaptive_avg_pool2d(strength[:, None], _MASK_GRID)
+    return interpolate(strength[:, None], _MASK_GRID, mode="nearest-exact")

@@ -23,6 +23,7 @@ _RULES: dict[str, type[StatisticsMethod]] = {"ema-norm": EmaNorm, "prior-norm": 
 class GradientSettings(LearnerSettings):
     # Norm layers, counted from the input, that are not trained. The backward pass stops short of them.
     frozen_norms: Annotated[int, Field(ge=0)] = 0
+    rate: settings.Share | None = None  # of the streaming statistics; their own default unless given
     augmentation: settings.Share = 1.0
     seed: Annotated[int, Field(ge=0, lt=2**24)] = 0
 
@@ -40,7 +41,8 @@ class GradientMethod(Method):
             rule = "prior-norm" if source.has_tables else "ema-norm"
         if rule in _RULES:
             chosen = _RULES[rule]
-            self.statistics = chosen.Rule(self.network, self.state, chosen.Settings(), source)
+            given = self.settings.model_dump(include={"rate"}, exclude_none=True)
+            self.statistics = chosen.Rule(self.network, self.state, chosen.Settings(**given), source)
         else:
             self.statistics = Statistics(self.network, self.state, None, source)
         module = self.network.module

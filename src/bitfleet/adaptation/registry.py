@@ -85,5 +85,10 @@ def adapt_subnet(
     chosen = method_class(method)
     from bitfleet.adaptation.subnet import subnet_network
 
+    trained, blocks = settings.pop("trained_blocks", -1), len(model.architecture.blocks)
+    if not isinstance(trained, int) or trained < -1:
+        raise BitfleetError("trained_blocks must be a count, or -1 for all")
+    if 0 <= trained < blocks and "frozen_norms" in chosen.Settings.names():
+        settings["frozen_norms"] = 1 + 2 * (blocks - trained)
     network, source_data = subnet_network(model, source, device)
     return chosen(network, chosen.Settings.checked(method, settings), source_data)

@@ -24,7 +24,7 @@ class Rotta(GradientMethod):
         learning_rate: settings.Share = 1e-3
         capacity: settings.Capacity = 64
         period: settings.Period = 64
-        statistics_rate: settings.Share = 0.05
+        rate: settings.Share = 0.05
         teacher_rate: settings.Share = 0.001
 
     def _start(self) -> None:
@@ -77,7 +77,7 @@ class Rotta(GradientMethod):
     def _update(self) -> None:
         images, teacher = from_bytes(self.state[_IMAGES]), self.state["teacher.parameters"]
         with self.learner.using(teacher):
-            target = self.network(images, blend=self.settings.statistics_rate).logits
+            target = self.network(images, blend=self.settings.rate).logits
         views, timeliness = self._augment(images), (-self._ages()).sigmoid().to(images.device)
         self.learner.step(
             self.learner.gradient(

@@ -25,6 +25,6 @@ const bf_method *bf_find_method(bf_method_id id);
 /* The step of a statistics method: one observed pass, then its `update`. */
 void bf_observe_and_update(bf_runtime *runtime, const uint8_t *image, float *logits);
 
-extern const bf_method bf_source, bf_ema_norm, bf_prior_norm;
+extern const bf_method bf_source, bf_ema_norm, bf_prior_norm, bf_tent, bf_lora, bf_ebar;
 
 #endif
