@@ -14,11 +14,12 @@ static uint64_t larger(uint64_t a, uint64_t b) { return a > b ? a : b; }
 
 void bf_plan_backward(bf_runtime *runtime, bf_backward *backward) {
     const bf_geometry *geometry = &runtime->geometry;
-    int first = geometry->block_count - runtime->memory.trained_blocks;
+    int first = geometry->block_count - runtime->memory.trained_blocks, widest = geometry->features;
     uint64_t saved = first == 0 ? bf_map_size(geometry->stem.out) : 0, maps[2] = {0}, sums = 0, scratch = 0;
     for (int index = first; index < geometry->block_count; index++) {
         const bf_block *block = &geometry->blocks[index];
         saved += bf_map_size(block->in);
+        widest = bf_max(widest, block->in.channels);
         maps[index % 2] = larger(maps[index % 2], bf_map_size(block->in) * sizeof(float));
         maps[1 - index % 2] = larger(maps[1 - index % 2], bf_map_size(block->out) * sizeof(float));
         sums = larger(sums, bf_map_size(block->out) * sizeof(int16_t));
@@ -34,7 +35,7 @@ void bf_plan_backward(bf_runtime *runtime, bf_backward *backward) {
                                 ? runtime->workspace.values[0]
                                 : bf_reserve(runtime, BF_GRADIENTS, maps[large]);
     backward->maps[!large] = bf_reserve(runtime, BF_GRADIENTS, maps[!large]);
-    backward->channels = bf_reserve(runtime, BF_GRADIENTS, 3 * (uint64_t)runtime->workspace.widest * sizeof(float));
+    backward->channels = bf_reserve(runtime, BF_GRADIENTS, 3 * (uint64_t)widest * sizeof(float));
     backward->scratch = bf_reserve(runtime, BF_GRADIENTS, scratch);
 }
 
@@ -155,8 +156,7 @@ BF_ALWAYS_INLINE void through_block(bf_runtime *runtime, const bf_backward *back
     bf_block_sums(runtime, (uint32_t)index, input, backward->sums);
     norm_pass pass = begin_norm(runtime, backward, 2 + 2 * index);
     for (int pixel = 0; pixel < block->out.height * block->out.width; pixel++) {
-        const float *shortcut =
-            shortcut_at(runtime, block, input, pixel, backward->channels + 2 * runtime->workspace.widest);
+        const float *shortcut = shortcut_at(runtime, block, input, pixel, pass.products + out_channels);
         size_t at = (size_t)pixel * (size_t)out_channels;
         for (int first = 0; first < out_channels; first += in_channels)
             through_activation(&pass, first, bf_min(in_channels, out_channels - first), backward->sums + at,
