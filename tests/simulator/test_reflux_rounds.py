@@ -29,7 +29,7 @@ def reflux_calls(monkeypatch):
         result = real(supernet, lessons, dataset, **options)
         changed = replace(supernet, tensors=supernet.tensors | {"head_bias": -supernet.tensors["head_bias"]})
         keep = calls.keep and options["use_teachers"]
-        return replace(result, kept=keep, supernet=changed if keep else supernet)
+        return replace(result, updated=changed, supernet=changed if keep else supernet)
 
     monkeypatch.setattr(module, "reflux", deciding)
     return calls

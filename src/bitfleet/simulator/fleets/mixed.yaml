@@ -7,14 +7,14 @@ groups:
   - name: shelf-cameras
     profile: stm32h747
     count: 8
-    budget: {latency: 100 ms, ram: 256 KiB}
-    stream: {corruptions: [fog, glass_blur, impulse_noise], frames: 1500, fps: 5, order: class-runs}
+    budget: {latency: 50 ms, ram: 256 KiB}
+    stream: {corruptions: [brightness, frost, impulse_noise], frames: 1500, fps: 5, order: class-runs}
     faults: {speed_spread: 5%}
 
   - name: return-bins
     profile: esp32-s3
     count: 6
-    budget: {latency: 50 ms, ram: 96 KiB}
+    budget: {latency: 30 ms, ram: 64 KiB}
     stream:
       frames: 1500
       fps: 1
@@ -37,7 +37,7 @@ groups:
     profile: raspberry-pi-4
     count: 4
     budget: {latency: 1 ms}
-    stream: {corruptions: [motion_blur, zoom_blur, shot_noise], frames: 1500, fps: 60}
+    stream: {corruptions: [motion_blur, gaussian_noise, shot_noise], frames: 1500, fps: 60}
 
   - name: sorting-lines
     profile: jetson-nano
@@ -49,5 +49,5 @@ groups:
     profile: pixel-1
     count: 3
     budget: {latency: 5 ms, flash: 200 KB}
-    stream: {corruptions: [defocus_blur, motion_blur, gaussian_noise, pixelate], frames: 1500, fps: 15}
+    stream: {corruptions: [defocus_blur, brightness, gaussian_noise, snow], frames: 1500, fps: 15}
     faults: {speed_spread: 15%, offline: 25%}
