@@ -8,18 +8,16 @@ from functools import partial
 from itertools import cycle, islice
 from typing import Any
 
-import numpy as np
-
 from bitfleet.bench.onnx_peers import BlockedFloatGraph, IntegerGraph, PlainFloatGraph, QuantisedGraph
-from bitfleet.bench.tflite_peers import FoldedFloatGraph, Int8Graph
+from bitfleet.bench.tflite_peers import FoldedFloatGraph, FusedLarqGraph, Int8Graph
 from bitfleet.bench.timing import Contender
 from bitfleet.exporter import numpy1
 from bitfleet.exporter.engines import OWN_TIME, Engine, LiteRt, OnnxRuntime, seconds_per_call
-from bitfleet.exporter.graph import Graph
-from bitfleet.exporter.larq_graph import LarqGraph
+from bitfleet.exporter.graph import Array, Graph
 from bitfleet.exporter.network import add_classifier
 from bitfleet.exporter.onnx_graph import OnnxGraph
 from bitfleet.exporter.self_check import as_input, check_images, matching_logits
+from bitfleet.exporter.stream_check import run_frozen
 from bitfleet.exporter.tflite_graph import TfliteGraph
 from bitfleet.model import Model
 from bitfleet.runtime import Runtime
@@ -52,10 +50,10 @@ def _cycling(
 class Field(ExitStack):
     """Makes contenders for one model. Leaving its `with` block ends their processes."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, images: Array | None = None) -> None:
         super().__init__()
         self.model = model
-        self.images = check_images(model.architecture.input_shape, FRAMES)
+        self.images = check_images(model.architecture.input_shape, FRAMES) if images is None else images
         self.absent: list[str] = []  # the peers that are not installed, and how to get them
         self._floats = as_input(self.images)  # converted beforehand, which favours the peers
         self._native_logits = Runtime(model, "source").predict(self.images[:CHECKED_FRAMES])
@@ -88,7 +86,7 @@ class Field(ExitStack):
             self.absent.append(f"Larq Compute Engine is not installed; {numpy1.HOW_TO_MAKE}")
 
     def _larq(self) -> list[Contender]:
-        content = self._file(LarqGraph)
+        content = self._file(FusedLarqGraph)
         settings = {
             "default kernel, XNNPACK": {"xnnpack": True},
             "indirect kernel": {"indirect": True},
@@ -109,5 +107,5 @@ class Field(ExitStack):
         return Contender(name, graph, _cycling(engine, inputs), self._is_exact(engine))
 
     def _is_exact(self, engine: Engine) -> bool:
-        logits = [engine({"image": image[None]})["logits"] for image in self._floats[:CHECKED_FRAMES]]
-        return bool(matching_logits(np.concatenate(logits), self._native_logits).any())
+        logits = run_frozen(engine, self.images[:CHECKED_FRAMES])
+        return bool(matching_logits(logits, self._native_logits).any())

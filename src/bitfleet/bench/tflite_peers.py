@@ -1,10 +1,11 @@
-"""Ways to give LiteRT the same network, written for XNNPACK's speed rather than for shipping."""
+"""Ways to give LiteRT and Larq Compute Engine the same network, written for speed."""
 
 import numpy as np
 from ai_edge_litert.schema_py_generated import ActivationFunctionType
 
 from bitfleet.bench.folding import INT8_OUTPUT_STEP, STEEP, fold_into_filters
 from bitfleet.exporter.graph import Affine, Array, Tensor, convolved_shape
+from bitfleet.exporter.larq_graph import LarqGraph
 from bitfleet.exporter.tflite_file import options
 from bitfleet.exporter.tflite_graph import TfliteGraph
 
@@ -54,3 +55,9 @@ class Int8Graph(TfliteGraph):
             version=6,
         )
         return self.apply("DEQUANTIZE", shape, [sums], version=2)
+
+
+class FusedLarqGraph(LarqGraph):
+    """Each norm inside the engine's convolution, as Larq's own converter writes it."""
+
+    binary_convolve = LarqGraph.fused_convolve

@@ -142,12 +142,13 @@ OWN_TIME = time.perf_counter if os.name == "nt" else time.thread_time
 def seconds_per_call(
     call: Callable[[Any], object], arguments: list[Any], clock: Callable[[], float] = OWN_TIME
 ) -> list[float]:
-    """The time that `call` takes on each argument."""
+    """The time that `call` takes on each argument, less what reading the clock takes."""
+    reading = min(-clock() + clock() for _ in range(5))
     seconds = []
     for argument in arguments:
         start = clock()
         call(argument)
-        seconds.append(clock() - start)
+        seconds.append(clock() - start - reading)
     return seconds
 
 

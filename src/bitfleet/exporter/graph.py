@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 Shape = tuple[int, int, int, int]
 Operation = Literal["add", "subtract", "multiply", "divide", "minimum", "maximum"]
+_LONGEST_SUM = 256
 
 
 @dataclass(frozen=True)
@@ -125,7 +126,12 @@ class Graph(ABC):
     def prelu(self, x: Tensor, slope: Array) -> Tensor: ...
 
     @abstractmethod
-    def spatial_mean(self, x: Tensor) -> Tensor: ...
+    def row_means(self, x: Tensor) -> Tensor:
+        """[1, H, 1, C]."""
+
+    @abstractmethod
+    def global_mean(self, x: Tensor) -> Tensor:
+        """[1, 1, 1, C]."""
 
     @abstractmethod
     def average_pool(self, x: Tensor) -> Tensor:
@@ -159,6 +165,10 @@ class Graph(ABC):
     def dense(self, x: Tensor, matrix: Array, bias: Array | None = None) -> Tensor:
         """matrix @ x + bias, for a vector x."""
         return self.convolve(x, matrix[:, None, None, :], bias, stride=1, padding=0)
+
+    def spatial_mean(self, x: Tensor) -> Tensor:
+        """Runtimes add pixels up one by one in float32, so a large image goes row by row."""
+        return self.global_mean(self.row_means(x) if x.shape[1] * x.shape[2] > _LONGEST_SUM else x)
 
     def channel_mean(self, x: Tensor) -> Tensor:
         if x.channels == 1:

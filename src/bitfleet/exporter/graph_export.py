@@ -5,8 +5,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from bitfleet.errors import BitfleetError, unknown_name
 from bitfleet.exporter import numpy1
 from bitfleet.exporter.engines import Engine, LiteRt, OnnxRuntime
@@ -14,7 +12,7 @@ from bitfleet.exporter.graph import Array, Graph
 from bitfleet.exporter.metadata import describe
 from bitfleet.exporter.network import add_classifier
 from bitfleet.exporter.prior_norm import add_adaptive_classifier
-from bitfleet.exporter.self_check import Agreement, check_images
+from bitfleet.exporter.self_check import Agreement, check_images, share_without_flips
 from bitfleet.exporter.stream_check import check_adaptive, check_frozen
 from bitfleet.files import StrPath, check_writable, write_atomically
 from bitfleet.runtime import Runtime
@@ -56,7 +54,11 @@ def export_graph(
     check = check_adaptive if adaptive else check_frozen
     with _opened(content, format) as (engine_name, engine):
         generated = check(engine, runtime, check_images(runtime.input_shape, CHECK_IMAGES))
-        given = None if images is None else check(engine, runtime, np.asarray(images))
+        given = (
+            None
+            if images is None
+            else check(engine, runtime, images, share_without_flips(runtime.architecture))
+        )
     write_atomically(out, content)
     return ExportReport(len(content), engine_name, generated, given)
 
@@ -74,7 +76,7 @@ def reference_runtime(model: ModelSource, adaptive: bool, state: StrPath | bytes
 
 def encode_graph(runtime: Runtime, format: str) -> bytes:
     """The unchecked file that does what a `reference_runtime` does."""
-    graph = _new_graph(format)
+    graph = new_graph(format)
     metadata = describe(runtime.model) | {
         "runtime": RUNTIMES[format],
         "inputs": {"image": "float32 [1, height, width, channels]: the preprocessed pixels divided by 255"},
@@ -87,7 +89,7 @@ def encode_graph(runtime: Runtime, format: str) -> bytes:
     return add_adaptive_classifier(graph, runtime).serialise(metadata | {"method": runtime.method})
 
 
-def _new_graph(format: str) -> Graph:
+def new_graph(format: str) -> Graph:
     if format == "onnx":
         from bitfleet.exporter.onnx_graph import OnnxGraph
 

@@ -22,6 +22,13 @@ class LarqGraph(TfliteGraph):
     def binary_convolve(
         self, x: Tensor, before: Affine, weights: Array, stride: int, after: Affine | None
     ) -> Tensor:
+        # The engine could apply the norm itself, but rounds ten times as much, which flips signs.
+        sums = self.fused_convolve(x, before, weights, stride, None)
+        return sums if after is None else after(sums)
+
+    def fused_convolve(
+        self, x: Tensor, before: Affine, weights: Array, stride: int, after: Affine | None
+    ) -> Tensor:
         threshold = before.threshold()
         centred = before(x) if threshold is None else x - threshold
         scale, shift = (np.broadcast_to(np.asarray(term), len(weights)) for term in after or (1, 0))

@@ -94,7 +94,10 @@ class OnnxGraph(Graph):
         bias = None if shift is None else np.asarray(shift)
         return self.convolve(x, np.asarray(scale).reshape(-1, 1, 1, 1), bias, stride=1, padding=0)
 
-    def spatial_mean(self, x: Tensor) -> Tensor:
+    def row_means(self, x: Tensor) -> Tensor:
+        return self.apply("ReduceMean", (1, x.shape[1], 1, x.channels), x, axes=[3])
+
+    def global_mean(self, x: Tensor) -> Tensor:
         return self.apply("GlobalAveragePool", (1, 1, 1, x.channels), x)
 
     def average_pool(self, x: Tensor) -> Tensor:

@@ -11,12 +11,27 @@ from bitfleet.runtime import Runtime
 FRAMES_BETWEEN_CHECKS = 6
 
 
-def check_frozen(engine: Engine, runtime: Runtime, images: Array) -> Agreement:
-    logits = np.concatenate([engine({"image": as_input(image[None])})["logits"] for image in images])
-    return require_agreement(logits, runtime.predict(images), runtime.architecture)
+def run_frozen(engine: Engine, images: Array) -> Array:
+    """Logits [N, classes] for uint8 images."""
+    return np.concatenate([engine({"image": as_input(image[None])})["logits"] for image in images])
 
 
-def check_adaptive(engine: Engine, runtime: Runtime, images: Array) -> Agreement:
+def run_adaptive(engine: Engine, runtime: Runtime, images: Array) -> tuple[Array, Array]:
+    """The logits and the last state of the export of `runtime`, fed back from zeros as an app does."""
+    state = np.zeros_like(native_state(runtime)[None])
+    logits = []
+    for image in images:
+        outputs = engine({"image": as_input(image[None]), "state": state})
+        logits.append(outputs["logits"][0])
+        state = outputs["state_next"]
+    return np.array(logits), state
+
+
+def check_frozen(engine: Engine, runtime: Runtime, images: Array, expected_share: float = 1.0) -> Agreement:
+    return require_agreement(run_frozen(engine, images), runtime.predict(images), expected_share)
+
+
+def check_adaptive(engine: Engine, runtime: Runtime, images: Array, expected_share: float = 1.0) -> Agreement:
     """Compare single steps, logits and next state, from states that the native runtime reaches.
 
     Left to run freely, two right implementations part at the first flipped sign. So the file is
@@ -41,6 +56,6 @@ def check_adaptive(engine: Engine, runtime: Runtime, images: Array) -> Agreement
         runtime.run(images[between])
     runtime.reset()
 
-    agreement = require_agreement(np.array(logits), np.array(native_logits), runtime.architecture)
-    require_enough(np.array(same_state), runtime.architecture, "next states")
+    agreement = require_agreement(np.array(logits), np.array(native_logits), expected_share)
+    require_enough(np.array(same_state), expected_share, "next states")
     return agreement

@@ -76,7 +76,16 @@ class TfliteGraph(Graph):
     def prelu(self, x: Tensor, slope: Array) -> Tensor:
         return self.apply("PRELU", x.shape, [x.key, self.file.constant(slope[None, None])])
 
-    def spatial_mean(self, x: Tensor) -> Tensor:
+    def row_means(self, x: Tensor) -> Tensor:
+        _, height, width, channels = x.shape
+        if width == 1:
+            return x
+        table = options(
+            "Pool2D", padding=Padding.VALID, strideH=1, strideW=1, filterHeight=1, filterWidth=width
+        )
+        return self.apply("AVERAGE_POOL_2D", (1, height, 1, channels), [x.key], table)
+
+    def global_mean(self, x: Tensor) -> Tensor:
         inputs = [x.key, self.file.constant([1, 2], "int32")]
         return self.apply("MEAN", (1, 1, 1, x.channels), inputs, options("Reducer", keepDims=True))
 

@@ -1,0 +1,86 @@
+from contextlib import ExitStack
+
+import pytest
+
+from bitfleet.data import load_dataset
+from bitfleet.exporter import numpy1
+from bitfleet.exporter.engines import ENGINES
+from bitfleet.exporter.graph_export import encode_graph
+from bitfleet.exporter.larq_stand_in import lower_to_builtins
+from bitfleet.exporter.stream_check import run_frozen
+from bitfleet.model import Architecture, Block, Stem, random_model
+from bitfleet.runtime import Runtime
+
+# name: (format, engine, the package that it needs in the numpy 1 environment)
+TARGETS = {
+    "onnxruntime": ("onnx", "onnxruntime", None),
+    "litert": ("tflite", "litert", None),
+    "larq-stand-in": ("larq", "litert", None),
+    "onnxruntime-1.16": ("onnx", "onnxruntime", "onnxruntime"),
+    "tflite-runtime": ("tflite", "tflite-runtime", "tflite_runtime"),
+    "tflite-micro": ("tflite", "tflite-micro", "tflite_micro"),
+    "larq": ("larq", "larq", "larq_compute_engine"),
+}
+
+
+class Target(ExitStack):
+    """A format, and an engine that runs it."""
+
+    def __init__(self, name):
+        super().__init__()
+        self.name = name
+        self.format, self._engine, self._package = TARGETS[name]
+        if self._package and not numpy1.has_package(self._package):
+            pytest.skip(f"{self._package} is missing: run scripts/numpy1_env.py")
+
+    def open(self, content, **options):
+        if self._package:
+            return self.enter_context(numpy1.Numpy1Engine(self._engine, content, **options))
+        return ENGINES[self._engine](lower_to_builtins(content) if self.format == "larq" else content)
+
+    def export(self, model, method="source"):
+        return self.open(encode_graph(Runtime(model, method), self.format))
+
+    def predict(self, model, images):
+        return run_frozen(self.export(model), images)
+
+
+def _target_fixture(*formats):
+    """A fixture that is, in turn, each engine for these formats."""
+
+    @pytest.fixture(
+        params=[
+            pytest.param(name, marks=[pytest.mark.slow] if package else [])
+            for name, (format, _, package) in TARGETS.items()
+            if format in formats
+        ]
+    )
+    def fixture(request):
+        with Target(request.param) as opened:
+            yield opened
+
+    return fixture
+
+
+target = _target_fixture("onnx", "tflite", "larq")
+stock_target = _target_fixture("onnx", "tflite")
+onnx_target = _target_fixture("onnx")
+tflite_target = _target_fixture("tflite")
+
+
+@pytest.fixture
+def open_target():
+    """Opens one engine of TARGETS by name."""
+    with ExitStack() as stack:
+        yield lambda name: stack.enter_context(Target(name))
+
+
+@pytest.fixture(scope="session")
+def fashion():
+    return load_dataset("fashion-mnist")
+
+
+@pytest.fixture
+def small_model():
+    blocks = (Block(64, 3), Block(64, 3, groups=2, stride=2), Block(96, 1))
+    return random_model(Architecture((10, 14, 3), 4, Stem(32), blocks))

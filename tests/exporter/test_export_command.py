@@ -1,0 +1,139 @@
+"""`bitfleet export` as users meet it, and its check against faults put in on purpose."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from PIL import Image
+from typer.testing import CliRunner
+
+from bitfleet.cli.app import app
+from bitfleet.data import PREPROCESSING
+from bitfleet.errors import BitfleetError
+from bitfleet.exporter import export_graph, larq_graph, network, numpy1, prior_norm, read_metadata
+from bitfleet.exporter.onnx_graph import OnnxGraph
+from bitfleet.exporter.self_check import check_images, require_agreement
+from bitfleet.model import SearchSpace, random_model
+from bitfleet.model.model_file import save_model
+from bitfleet.runtime import Runtime
+
+LABELS = ("chat noir", 'a "quoted", line\nbreak', "猫", "=1+1")
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch, small_model):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv(numpy1.VARIABLE, str(tmp_path / "no environment"))
+    save_model(replace(small_model, labels=LABELS), "model.bfm")
+    return tmp_path
+
+
+def export(*arguments):
+    return CliRunner().invoke(app, ["export", "model.bfm", *arguments], catch_exceptions=False).output
+
+
+@pytest.mark.parametrize("options", ["onnx", "TFLite", "larq", "onnx --adaptive", "tflite --adaptive"])
+def test_a_file_carries_its_labels_and_preprocessing(folder, options):
+    output = export("--out", "new/file", "--format", *options.split())
+    assert "Checked against the native runtime" in output
+    assert ("standing in for Larq Compute Engine" in output) == (options == "larq")
+    metadata = read_metadata("new/file")
+    assert tuple(metadata["labels"]) == LABELS
+    assert metadata["preprocessing"] == {"height": 10, "width": 14, "colour": "RGB", "steps": PREPROCESSING}
+    assert ("state" in metadata["inputs"]) == ("--adaptive" in options)
+
+
+@pytest.mark.slow
+def test_larq_is_checked_in_the_real_engine_where_it_exists(open_target, tmp_path, small_model):
+    open_target("larq")
+    assert export_graph(small_model, tmp_path / "file", "larq").checked_in == "Larq Compute Engine"
+
+
+def test_own_images_are_checked_too(folder):
+    (folder / "photos").mkdir()
+    for number, image in enumerate(check_images((30, 20, 3), 3)):
+        Image.fromarray(image).save(f"photos/{number}.png")
+    assert "photos: 3 images" in export("--format", "onnx", "--out", "file", "--images", "photos")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("larq --out old --adaptive", "for onnx and tflite"),
+        ("onnx --out old --method ebar", "are for c"),
+        ("onnx --out old --state other.bfstate", "other.bfstate"),
+        ("onnx --out old --state model.bfm", "model.bfm"),
+        ("onnx --out old --images .", "holds no images"),
+        ("onnx --out ./model.bfm", "would overwrite"),
+        ("onnx --out other.bfstate --state other.bfstate", "would overwrite"),
+        ("onnx --out .", "is a folder"),
+    ],
+)
+def test_a_refusal_changes_nothing(folder, small_model, options, message):
+    (folder / "old").write_text("an older export")
+    Runtime(random_model(small_model.architecture, seed=1)).save_state("other.bfstate")
+    before = {path: path.read_bytes() for path in folder.iterdir()}
+    with pytest.raises(BitfleetError, match=message):
+        export("--format", *options.split())
+    assert {path: path.read_bytes() for path in folder.iterdir()} == before
+
+
+def test_other_files_have_no_metadata(folder):
+    with pytest.raises(BitfleetError, match="not a file that"):
+        read_metadata("model.bfm")
+
+
+def _one_wrong_weight(patch):
+    original = OnnxGraph._unpacked_filters
+
+    def flipped(graph, weights):
+        weights = weights.copy()
+        weights.flat[0] *= -1
+        return original(graph, weights)
+
+    patch.setattr(OnnxGraph, "_unpacked_filters", flipped)
+
+
+def _reversed_words(patch):
+    original = larq_graph.pack_words
+    patch.setattr(larq_graph, "pack_words", lambda weights: original(weights).byteswap())
+
+
+@pytest.mark.parametrize(
+    ("format", "adaptive", "fault"),
+    [
+        ("onnx", False, _one_wrong_weight),
+        ("larq", False, _reversed_words),
+        ("tflite", False, lambda patch: patch.setattr(network, "MEAN_GAIN", 4.01)),
+        ("tflite", False, lambda patch: patch.setattr(network, "MEAN_GAIN", np.nan)),
+        ("tflite", True, lambda patch: patch.setattr(prior_norm, "_ONE_HOT_GAIN", 1.0)),
+        (
+            "onnx",
+            True,
+            lambda patch: patch.setattr(prior_norm.PriorNorm, "next_state", lambda self, _: self._state),
+        ),
+    ],
+)
+def test_a_faulty_file_never_replaces_an_older_one(folder, monkeypatch, format, adaptive, fault):
+    (folder / "old").write_text("an older export")
+    fault(monkeypatch)
+    with pytest.raises(BitfleetError, match="failed its check"):
+        export_graph("model.bfm", "old", format, adaptive=adaptive)
+    assert (folder / "old").read_text() == "an older export"
+    assert {path.name for path in folder.iterdir()} == {"model.bfm", "old"}
+
+
+def test_near_ties_and_a_few_flipped_signs_raise_no_alarm():
+    rng = np.random.default_rng(0)
+    native = rng.normal(size=(48, 1)).repeat(2, axis=1)
+    logits = native + rng.normal(0, 1e-6, native.shape)
+    logits[:5] += 0.5
+    agreement = require_agreement(logits, native)
+    assert agreement.matching == 43 and agreement.same_class < 40
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("format", "adaptive"), [("onnx", False), ("tflite", True)])
+def test_the_largest_images_raise_no_alarm(tmp_path, format, adaptive):
+    model = random_model(SearchSpace.for_input((512, 500, 3), 1000).smallest())
+    assert export_graph(model, tmp_path / "file", format, adaptive=adaptive).generated.matching >= 40
