@@ -314,6 +314,7 @@ def test_labels_as_people_save_them(recording, table):
         ("f1,dog\nf2.png,dog", "line 1: there is no frame 'f1'"),
         ("f1.png,dog\nf1.png,café", "line 2: 'f1.png' has two labels"),
         ("f1.png,dgo", "does not know: 'dgo'"),
+        ("file,time\nf1.png,0.1", "line 1: no column is headed label"),
         ("file,label", "names no frame"),
         ("f1.png,café".encode("cp1252"), "UTF-8"),
     ],

@@ -6,7 +6,7 @@ in any order and with any version of numpy.
 
 import math
 import zlib
-from functools import cache
+from functools import cache, lru_cache
 from statistics import NormalDist
 
 import numpy as np
@@ -21,9 +21,12 @@ def derive_seeds(seeds: int | np.ndarray, purpose: str, counters: int | np.ndarr
     return _mix(keys + _as_uint64(counters) * GOLDEN_GAMMA)
 
 
+@lru_cache(maxsize=4)  # a stream asks for the same lap at every chunk
 def permutation(seed: int, purpose: str, lap: int, count: int) -> np.ndarray:
     """A shuffle of range(count) that differs from lap to lap."""
-    return np.argsort(derive_seeds(derive_seeds(seed, purpose, lap), "rank", np.arange(count)))
+    order = np.argsort(derive_seeds(derive_seeds(seed, purpose, lap), "rank", np.arange(count)))
+    order.flags.writeable = False
+    return order
 
 
 class ImageRandom:

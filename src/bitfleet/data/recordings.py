@@ -77,14 +77,14 @@ def _read_rows(table: Path) -> list[tuple[int, str, str]]:
     if table.stat().st_size > MAX_LABELS_BYTES:
         raise BitfleetError(f"{table} is larger than the limit of {MAX_LABELS_BYTES >> 20} MiB.")
     try:
-        lines = table.read_text("utf-8-sig").splitlines()
+        lines = table.read_text("utf-8-sig").splitlines(keepends=True)
         delimiter = max(",;\t", key=lambda mark: sum(mark in line for line in lines))  # varies by locale
         reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
         rows = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
     except (UnicodeDecodeError, csv.Error) as error:
         raise BitfleetError(f"{table} is not CSV in UTF-8 ({error}). Save it as such.") from None
     columns = [0, 1]
-    for place, (_, cells) in enumerate(rows):
+    for place, (line, cells) in enumerate(rows):
         keys = [label_key(cell) for cell in cells]
         named = [[column for column, key in enumerate(keys) if key in words] for words in HEADINGS]
         if all(named):
@@ -92,6 +92,8 @@ def _read_rows(table: Path) -> list[tuple[int, str, str]]:
             break
         if any(Path(cell).suffix.lower() in IMAGE_SUFFIXES for cell in cells):
             break
+        if named[0]:
+            raise BitfleetError(f"{table}, line {line}: no column is headed label, class or category.")
     picked = ((line, *("".join(cells[column : column + 1]) for column in columns)) for line, cells in rows)
     return [(line, name, label) for line, name, label in picked if name or label]
 

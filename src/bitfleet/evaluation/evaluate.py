@@ -2,6 +2,7 @@
 
 import os
 import time
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from itertools import pairwise
@@ -61,12 +62,14 @@ def evaluate(
     on_one_core = threads == 1 and device == "cpu"
     clock = time.process_time if on_one_core else time.perf_counter
 
-    results = []
+    results, remarks = [], []
     for choice in choices:
         identity = choice.label, subject.engine(choice), choice.settings
         try:
-            learner = subject.start(choice, source, threads, device)
-        except BitfleetError as error:  # such as prior-norm on a model without BatchNorm
+            with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
+                learner = subject.start(choice, source, threads, device)
+            remarks += [f"{choice.label}: {warning.message}" for warning in caught or ()]
+        except BitfleetError as error:  # such as lora on a model without a linear head
             results.append(MethodResult(*identity, error=str(error)))
         else:
             results.append(_score(identity, learner, benchmark, protocol.reset, clock, progress))
@@ -87,7 +90,7 @@ def evaluate(
         benchmark.origin,
         version,
         asdict(protocol),
-        tuple(notes),
+        tuple(dict.fromkeys(notes + remarks)),
         benchmark.columns,
         tuple(results),
     )
