@@ -2,6 +2,7 @@ import pytest
 import torch
 
 from bitfleet.model import Architecture, Block, Stem
+from bitfleet.supernet import native_block
 from bitfleet.supernet.elastic import plain_block
 from bitfleet.supernet.native_block import NativeBlock, supports
 
@@ -24,13 +25,15 @@ def run(block, layer, tensors, output_gradient):
         (6, (2, 1), 128, Block(256, 3, 4, 2), 1),
     ],
 )
-def test_native_step_matches_torch(images, size, inputs, block, threads, monkeypatch):
+@pytest.mark.parametrize("instructions", ["avx2", "avx512"])
+def test_native_step_matches_torch(instructions, images, size, inputs, block, threads, monkeypatch):
+    monkeypatch.setattr(native_block, "KERNELS", getattr(native_block.lib, f"{instructions}_passes")())
     monkeypatch.setattr(torch, "get_num_threads", lambda: threads)
     torch.manual_seed(0)
     (layer,) = Architecture((*size, 1), 2, Stem(inputs, 1, 1), (block,)).layers
     values = torch.randn(images, inputs, *size) + 0.3
     if not supports(values, layer):
-        pytest.skip("the native training step needs AVX2")
+        pytest.skip(f"this processor or compiler has no {instructions}")
     parameters = [torch.randn(width) for width in [inputs] * 2 + [block.width] * 3]
     tensors = [values, torch.randn(layer.weight_shape), *parameters]
     output_gradient = torch.randn(images, block.width, *layer.output_shape[:2])

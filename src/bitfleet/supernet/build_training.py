@@ -12,7 +12,7 @@ ffi.cdef((NATIVE / "training_block.h").read_text())
 ffi.set_source(
     "bitfleet.supernet._training",
     '#include <stdint.h>\n#include "training_block.h"',
-    sources=[(NATIVE / "training_block.c").as_posix()],
+    sources=[path.as_posix() for path in sorted(NATIVE.glob("*.c"))],
     depends=[path.as_posix() for path in NATIVE.glob("*.h")],
     include_dirs=[NATIVE.as_posix()],
     # Without these two, GCC will not vectorise loops that compare or round floats.

@@ -12,16 +12,14 @@ from torch import Tensor
 from bitfleet.model import NORM_EPSILON, Layer
 from bitfleet.supernet._training import ffi, lib
 
+KERNELS = lib.avx512_passes() or lib.avx2_passes()
 GRADIENT_LEVELS = 24  # a typical gradient in integer units: 2% of rounding noise, and room to add thousands
 
 
 def supports(values: Tensor, layer: Layer) -> bool:
     widest = max(layer.input_shape[2], layer.block.width)
-    return (
-        values.device.type == "cpu"
-        and values.dtype == torch.float32
-        and widest <= lib.training_max_channels()
-    )
+    is_cpu_float = values.device.type == "cpu" and values.dtype == torch.float32
+    return bool(KERNELS) and is_cpu_float and widest <= lib.TRAINING_MAX_CHANNELS
 
 
 @cache
@@ -101,12 +99,12 @@ class NativeBlock(torch.autograd.Function):
             sums=torch.empty(output.shape, dtype=torch.int16),
         )
         latent = latent.contiguous()
-        lib.pack_weights(passes.block, ffi.cast("float *", latent.data_ptr()))
-        in_norm = _BatchNorm(passes.run(lib.sum_input, inputs), images * height * width, in_gamma, in_beta)
+        KERNELS.pack_weights(passes.block, ffi.cast("float *", latent.data_ptr()))
+        in_norm = _BatchNorm(passes.run(KERNELS.sum_input, inputs), images * height * width, in_gamma, in_beta)
         passes.bind(in_norm=in_norm.folded)
-        out_norm = _BatchNorm(passes.run(lib.convolve, outputs), images * rows * columns, out_gamma, out_beta)
+        out_norm = _BatchNorm(passes.run(KERNELS.convolve, outputs), images * rows * columns, out_gamma, out_beta)
         passes.bind(out_norm=out_norm.folded)
-        passes.run(lib.activate)
+        passes.run(KERNELS.activate)
         context.saved = layer, passes, in_norm, out_norm
         return output.permute(0, 3, 1, 2)
 
@@ -119,17 +117,17 @@ class NativeBlock(torch.autograd.Function):
             activation_gradient=torch.empty_like(passes.tensors["output"]),
             input_gradient=torch.empty_like(passes.tensors["input"]),
         )
-        totals = passes.run(lib.activate_backward, layer.block.width)
+        totals = passes.run(KERNELS.activate_backward, layer.block.width)
         terms, out_gamma, out_beta = out_norm.backward(totals)
         typical = np.sqrt(np.mean(out_norm.scale**2 * totals[3]) / out_norm.count)
         passes.block.gradient_unit = unit = max(float(typical) / GRADIENT_LEVELS, 1e-30)
         passes.bind(out_norm_backward=terms / unit)
         latent = torch.zeros(len(passes.shares), *layer.weight_shape)
         terms, in_gamma, in_beta = in_norm.backward(
-            passes.run(lib.convolve_backward, layer.input_shape[2], latent)
+            passes.run(KERNELS.convolve_backward, layer.input_shape[2], latent)
         )
         passes.bind(in_norm_backward=terms)
-        passes.run(lib.input_backward)
+        passes.run(KERNELS.input_backward)
         values = passes.tensors["input_gradient"].permute(0, 3, 1, 2)
         latent = latent[0] if len(latent) == 1 else latent.sum(0)
         return None, values, latent, in_gamma, in_beta, out_gamma, out_beta, _tensor(totals[2])

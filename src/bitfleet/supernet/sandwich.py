@@ -11,7 +11,7 @@ from bitfleet.supernet.elastic import ElasticNet
 
 LATENT_DECAY = 0.03  # keeps latent weights near enough to zero to flip
 LABEL_SMOOTHING = 0.1
-STUDENT_WEIGHT = 0.4
+SMALLEST_WEIGHT, RANDOM_WEIGHT = 0.35, 0.6  # the random student stands for every other subnet
 WARM_UP = 0.03
 
 
@@ -39,12 +39,12 @@ class Sandwich:
         targets = (logits.detach().softmax(1) + functional.one_hot(labels, self.space.classes)) / 2
         # Half a batch each: the students then cost a third of a step instead of half.
         half = len(images) // 2
-        for student, part in (
-            (self.space.smallest(), slice(half)),
-            (self.space.sample(rng), slice(half, None)),
+        for student, weight, part in (
+            (self.space.smallest(), SMALLEST_WEIGHT, slice(half)),
+            (self.space.sample(rng), RANDOM_WEIGHT, slice(half, None)),
         ):
             loss = functional.cross_entropy(self.net(images[part], student), targets[part])
-            (STUDENT_WEIGHT * loss).backward()
+            (weight * loss).backward()
         for group in self.optimiser.param_groups:
             group["lr"] = rate
         self.optimiser.step()

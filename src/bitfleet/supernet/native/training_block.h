@@ -1,4 +1,4 @@
-/* One binary block's forward and backward pass for training on a CPU with AVX2.
+/* One binary block's forward and backward pass for training on a CPU with AVX2 or AVX-512.
  * Tensors are NHWC. Each pass covers images [first, last), so that threads can share a batch,
  * and adds its per-channel sums to `totals`. Batch-norm arithmetic on those sums is left to Python.
  * Those that return a value return -1 when out of memory. */
@@ -28,13 +28,19 @@ typedef struct {
     float gradient_unit; /* out_norm_backward is in these units, and its result is rounded */
 } training_block;
 
-int training_max_channels(void); /* 0 where this processor or compiler is not supported */
+enum { TRAINING_MAX_CHANNELS = 512 };
 
-void pack_weights(const training_block *block, const float *latent);
-void sum_input(const training_block *block, int first, int last, double *totals);
-int convolve(const training_block *block, int first, int last, double *totals);
-void activate(const training_block *block, int first, int last, double *totals);
+typedef struct {
+    void (*pack_weights)(const training_block *block, const float *latent);
+    void (*sum_input)(const training_block *block, int first, int last, double *totals);
+    int (*convolve)(const training_block *block, int first, int last, double *totals);
+    void (*activate)(const training_block *block, int first, int last, double *totals);
 
-void activate_backward(const training_block *block, int first, int last, double *totals);
-int convolve_backward(const training_block *block, int first, int last, double *totals, float *weight_gradient);
-void input_backward(const training_block *block, int first, int last, double *totals);
+    void (*activate_backward)(const training_block *block, int first, int last, double *totals);
+    int (*convolve_backward)(const training_block *block, int first, int last, double *totals, float *weight_gradient);
+    void (*input_backward)(const training_block *block, int first, int last, double *totals);
+} training_passes;
+
+/* NULL where this processor or compiler lacks the instructions. */
+const training_passes *avx2_passes(void);
+const training_passes *avx512_passes(void);

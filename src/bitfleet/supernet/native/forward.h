@@ -11,7 +11,7 @@ INLINE sign_word pack_signs(const uint8_t *negative) {
     return word;
 }
 
-AVX2 void pack_weights(const training_block *b, const float *latent) {
+static TARGET void pack_weights(const training_block *b, const float *latent) {
     const size_t fan_in = (size_t)b->kernel * b->kernel * b->in_channels / b->groups;
     for (int out = 0; out < b->out_channels; out += LANES)
         for (size_t in = 0; in < fan_in; in += LANES) {
@@ -28,7 +28,7 @@ AVX2 void pack_weights(const training_block *b, const float *latent) {
         }
 }
 
-AVX2 void sum_input(const training_block *b, int first, int last, double *totals) {
+static TARGET void sum_input(const training_block *b, int first, int last, double *totals) {
     const int channels = b->in_channels, pixels = b->height * b->width;
     for (int image = first; image < last; image++) {
         float partial[2][MAX_CHANNELS] = {{0}};
@@ -42,7 +42,7 @@ AVX2 void sum_input(const training_block *b, int first, int last, double *totals
     }
 }
 
-static AVX2 void binarise(const training_block *b, const float *restrict x, uint8_t *restrict negative) {
+static TARGET void binarise(const training_block *b, const float *restrict x, uint8_t *restrict negative) {
     const int channels = b->in_channels, padding = b->kernel / 2;
     const float *scale = b->in_norm, *shift = scale + channels;
     memset(negative, 0, (size_t)padded_pixels(b) * channels);
@@ -61,7 +61,7 @@ typedef struct {
     lane_row *sums;   /* [image][pixel] */
 } forward_scratch;
 
-static AVX2 size_t plan_forward(const training_block *b, char *area, forward_scratch *work) {
+static TARGET size_t plan_forward(const training_block *b, char *area, forward_scratch *work) {
     size_t used = 0;
     work->capacity = 1 + 1023 / out_pixels(b);
     work->signs = take(area, &used, sizeof(sign_word) * b->in_channels / LANES * work->capacity * padded_pixels(b));
@@ -71,7 +71,7 @@ static AVX2 size_t plan_forward(const training_block *b, char *area, forward_scr
 }
 
 /* LANES output channels from `out`, for `count` pixels. */
-static AVX2 void convolve_lanes(const training_block *b, const forward_scratch *work, int out, size_t count) {
+static TARGET void convolve_lanes(const training_block *b, const forward_scratch *work, int out, size_t count) {
     const int words = b->in_channels / b->groups / LANES, slab_count = b->kernel * b->kernel * words;
     const int first_word = out / (b->out_channels / b->groups) * words;
     const size_t plane = (size_t)work->capacity * padded_pixels(b);
@@ -88,7 +88,7 @@ static AVX2 void convolve_lanes(const training_block *b, const forward_scratch *
     }
 }
 
-AVX2 int convolve(const training_block *b, int first, int last, double *totals) {
+static TARGET int convolve(const training_block *b, int first, int last, double *totals) {
     const int channels = b->out_channels, pixels = out_pixels(b), padded = padded_pixels(b), inputs = b->in_channels;
     forward_scratch work;
     char *area = aligned_alloc(64, plan_forward(b, NULL, &work));
@@ -146,7 +146,7 @@ INLINE void before_activation(const training_block *b, int image, int row, int c
             values[c] = sums[c] * scale[c] + shift[c] + x[c - start];
 }
 
-AVX2 void activate(const training_block *b, int first, int last, double *totals) {
+static TARGET void activate(const training_block *b, int first, int last, double *totals) {
     (void)totals;
     const int channels = b->out_channels;
     const float *slope = b->slope;

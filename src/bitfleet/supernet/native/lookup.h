@@ -7,15 +7,17 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define AVX2 __attribute__((target("avx2,fma")))
-#define INLINE static inline __attribute__((always_inline)) AVX2
+#define INLINE static inline __attribute__((always_inline)) TARGET
 
 enum {
-    MAX_CHANNELS = 512,
+    MAX_CHANNELS = TRAINING_MAX_CHANNELS,
     LANES = 32,  /* int16 values in a row, and rows in a slab */
     NIBBLES = 8, /* tables for one slab */
-    SLABS = 3    /* whose tables stay in the first-level cache together */
+    SLABS = 3,   /* whose tables stay in the first-level cache together */
+    ROW_VECTORS = LANES / VECTOR_LANES
 };
+
+typedef int16_t vector __attribute__((vector_size(2 * VECTOR_LANES), may_alias));
 
 typedef struct {
     _Alignas(64) int16_t lanes[LANES];
@@ -30,22 +32,22 @@ typedef struct {
     lane_row sums[SLABS][NIBBLES][16];
 } slab_tables;
 
-static AVX2 void tabulate(slab_tables *tables, int slab, const int16_t *rows, size_t stride) {
+static TARGET void tabulate(slab_tables *tables, int slab, const int16_t *rows, size_t stride) {
     for (int nibble = 0; nibble < NIBBLES; nibble++, rows += 4 * stride)
-        for (int half = 0; half < LANES; half += 16) {
-            __m256i pairs[2][4];
+        for (int lane = 0; lane < LANES; lane += VECTOR_LANES) {
+            vector pairs[2][4];
             for (int pair = 0; pair < 2; pair++) {
-                const __m256i low = _mm256_loadu_si256((const __m256i *)(rows + 2 * pair * stride + half));
-                const __m256i high = _mm256_loadu_si256((const __m256i *)(rows + (2 * pair + 1) * stride + half));
-                pairs[pair][0] = _mm256_add_epi16(low, high);
-                pairs[pair][1] = _mm256_sub_epi16(high, low);
-                pairs[pair][2] = _mm256_sub_epi16(low, high);
-                pairs[pair][3] = _mm256_sub_epi16(_mm256_setzero_si256(), pairs[pair][0]);
+                vector low, high;
+                memcpy(&low, rows + 2 * pair * stride + lane, sizeof low);
+                memcpy(&high, rows + (2 * pair + 1) * stride + lane, sizeof high);
+                pairs[pair][0] = low + high;
+                pairs[pair][1] = high - low;
+                pairs[pair][2] = low - high;
+                pairs[pair][3] = -pairs[pair][0];
             }
 #pragma GCC unroll 16
             for (int signs = 0; signs < 16; signs++)
-                _mm256_store_si256((__m256i *)(tables->sums[slab][nibble][signs].lanes + half),
-                                   _mm256_add_epi16(pairs[0][signs & 3], pairs[1][signs >> 2]));
+                *(vector *)(tables->sums[slab][nibble][signs].lanes + lane) = pairs[0][signs & 3] + pairs[1][signs >> 2];
         }
 }
 
@@ -54,8 +56,8 @@ INLINE void look_up_slabs(const slab_tables *tables, int slabs, const sign_word 
     const sign_word *const sources[SLABS] = {signs[0], signs[slabs > 1], signs[slabs - 1]};
     for (size_t row = 0; row < count; row++) {
         const size_t place = places ? (size_t)places[row] : row;
-        __m256i *total = (__m256i *)totals[row].lanes;
-        __m256i low[2] = {total[0], _mm256_setzero_si256()}, high[2] = {total[1], low[1]};
+        vector *total = (vector *)totals[row].lanes, chains[2][ROW_VECTORS] = {{{0}}};
+        for (int part = 0; part < ROW_VECTORS; part++) chains[0][part] = total[part];
 #pragma GCC unroll 3
         for (int slab = 0; slab < slabs; slab++) {
 #pragma GCC unroll 8
@@ -63,19 +65,18 @@ INLINE void look_up_slabs(const slab_tables *tables, int slabs, const sign_word 
                 const size_t index = sources[slab][place].nibbles[nibble];
                 const uint64_t *base = (const uint64_t *)tables + index;
                 __asm__("" : "+r"(base)); /* or GCC keeps 24 table addresses and spills them */
-                const __m256i *entry = (const __m256i *)((const slab_tables *)base)->sums[slab][nibble];
-                low[nibble & 1] = _mm256_adds_epi16(low[nibble & 1], entry[0]);
-                high[nibble & 1] = _mm256_adds_epi16(high[nibble & 1], entry[1]);
+                const vector *entry = (const vector *)((const slab_tables *)base)->sums[slab][nibble];
+                for (int part = 0; part < ROW_VECTORS; part++)
+                    chains[nibble & 1][part] = SATURATING_ADD(chains[nibble & 1][part], entry[part]);
             }
         }
-        total[0] = _mm256_adds_epi16(low[0], low[1]);
-        total[1] = _mm256_adds_epi16(high[0], high[1]);
+        for (int part = 0; part < ROW_VECTORS; part++) total[part] = SATURATING_ADD(chains[0][part], chains[1][part]);
     }
 }
 
 /* Adds to each of `totals` the tabulated rows under the signs at its place, or at its own index where
  * `places` is NULL. Forward sums never saturate; a gradient that does is merely clipped. */
-static __attribute__((noinline)) AVX2 void look_up(const slab_tables *tables, int slabs, const sign_word *const signs[SLABS],
+static __attribute__((noinline)) TARGET void look_up(const slab_tables *tables, int slabs, const sign_word *const signs[SLABS],
                                                    const int32_t *places, size_t count, lane_row *totals) {
     if (slabs == 3) look_up_slabs(tables, 3, signs, places, count, totals);
     else if (slabs == 2) look_up_slabs(tables, 2, signs, places, count, totals);
@@ -83,7 +84,7 @@ static __attribute__((noinline)) AVX2 void look_up(const slab_tables *tables, in
 }
 
 /* Transposes LANES x LANES values, as 8 x 8 blocks two at a time. */
-static AVX2 void transpose(const int16_t *source, size_t source_stride, int16_t *target, size_t target_stride) {
+static TARGET void transpose(const int16_t *source, size_t source_stride, int16_t *target, size_t target_stride) {
     for (int row = 0; row < LANES; row += 8)
         for (int column = 0; column < LANES; column += 16) {
             __m256i lines[8], mixed[8];

@@ -1,6 +1,6 @@
 /* The backward pass. The gradient of the convolution's sums is rounded to int16, with dither. */
 
-AVX2 void activate_backward(const training_block *b, int first, int last, double *totals) {
+static TARGET void activate_backward(const training_block *b, int first, int last, double *totals) {
     const int channels = b->out_channels;
     const float *slope = b->slope;
     size_t at = (size_t)first * out_pixels(b) * channels;
@@ -43,7 +43,7 @@ typedef struct {
     float *dither;
 } backward_scratch;
 
-static AVX2 size_t plan_backward(const training_block *b, char *area, backward_scratch *work) {
+static TARGET size_t plan_backward(const training_block *b, char *area, backward_scratch *work) {
     const size_t padded = (size_t)padded_pixels(b) * b->in_channels;
     size_t used = 0;
     work->gradient = take(area, &used, sizeof(lane_row) * out_pixels(b) * b->out_channels);
@@ -56,7 +56,7 @@ static AVX2 size_t plan_backward(const training_block *b, char *area, backward_s
 }
 
 /* Dither keeps the many gradients below one unit from all rounding to zero. */
-static AVX2 void round_gradient(const training_block *b, const backward_scratch *work) {
+static TARGET void round_gradient(const training_block *b, const backward_scratch *work) {
     const int channels = b->out_channels, pixels = out_pixels(b);
     const float *terms = b->out_norm_backward;
     if (work->images < LANES) memset(work->gradient, 0, sizeof(lane_row) * pixels * channels);
@@ -75,7 +75,7 @@ static AVX2 void round_gradient(const training_block *b, const backward_scratch 
 }
 
 /* The weights' signs pick from tables of the gradient, whose lanes are images. */
-static AVX2 void signs_backward(const training_block *b, const backward_scratch *work) {
+static TARGET void signs_backward(const training_block *b, const backward_scratch *work) {
     const int taps = b->kernel * b->kernel, inputs = b->in_channels / b->groups, outputs = b->out_channels / b->groups;
     const sign_word *weights = (const sign_word *)b->backward_weights;
     slab_tables tables;
@@ -99,7 +99,7 @@ static AVX2 void signs_backward(const training_block *b, const backward_scratch 
 }
 
 /* Through the sign: leaves the gradient of the first norm's output in input_gradient. */
-static AVX2 void binarise_backward(const training_block *b, const backward_scratch *work, double *totals) {
+static TARGET void binarise_backward(const training_block *b, const backward_scratch *work, double *totals) {
     const int channels = b->in_channels, padding = b->kernel / 2, row_size = b->width * channels;
     const float *scale = b->in_norm, *shift = scale + channels, unit = 2 * b->gradient_unit;
     for (int row = 0; row < b->height; row++) {
@@ -123,7 +123,7 @@ static AVX2 void binarise_backward(const training_block *b, const backward_scrat
     }
 }
 
-static AVX2 void pack_across_images(const training_block *b, const backward_scratch *work) {
+static TARGET void pack_across_images(const training_block *b, const backward_scratch *work) {
     const size_t size = (size_t)padded_pixels(b) * b->in_channels;
     for (size_t at = 0; at < size; at += LANES) {
         __m256i nibbles[NIBBLES];
@@ -150,7 +150,7 @@ static AVX2 void pack_across_images(const training_block *b, const backward_scra
     }
 }
 
-static AVX2 void flush_weights(const training_block *b, const lane_row *sums, int fan_in, float *restrict target) {
+static TARGET void flush_weights(const training_block *b, const lane_row *sums, int fan_in, float *restrict target) {
     const float unit = b->gradient_unit;
     for (int in = 0; in < fan_in; in += LANES) {
         lane_row rows[LANES];
@@ -161,7 +161,7 @@ static AVX2 void flush_weights(const training_block *b, const lane_row *sums, in
 }
 
 /* The input's signs pick from tables of the gradient, whose lanes are output channels. */
-static AVX2 void weights_backward(const training_block *b, const backward_scratch *work, float *weight_gradient) {
+static TARGET void weights_backward(const training_block *b, const backward_scratch *work, float *weight_gradient) {
     const int taps = b->kernel * b->kernel, inputs = b->in_channels / b->groups, outputs = b->out_channels / b->groups;
     const int pixels = out_pixels(b);
     slab_tables tables;
@@ -183,7 +183,7 @@ static AVX2 void weights_backward(const training_block *b, const backward_scratc
         }
 }
 
-AVX2 int convolve_backward(const training_block *b, int first, int last, double *totals, float *weight_gradient) {
+static TARGET int convolve_backward(const training_block *b, int first, int last, double *totals, float *weight_gradient) {
     backward_scratch work;
     char *area = aligned_alloc(64, plan_backward(b, NULL, &work));
     if (!area) return -1;
@@ -201,7 +201,7 @@ AVX2 int convolve_backward(const training_block *b, int first, int last, double 
     return 0;
 }
 
-AVX2 void input_backward(const training_block *b, int first, int last, double *totals) {
+static TARGET void input_backward(const training_block *b, int first, int last, double *totals) {
     (void)totals;
     const int channels = b->in_channels, outputs = b->out_channels, halved = b->stride - 1;
     const float *terms = b->in_norm_backward;
