@@ -2,6 +2,7 @@
 #include "kernels.h"
 
 #include "lookup_layout.h"
+#include "neon.h"
 
 static const bf_kernels SCALAR = {
     .scale_image = bf_scale_image_scalar,
@@ -16,7 +17,23 @@ static const bf_kernels SCALAR = {
     .multiply = bf_multiply_scalar,
 };
 
+#ifdef BF_HAS_NEON
+static const bf_kernels NEON = {
+    .scale_image = bf_scale_image_scalar,
+    .stem = bf_stem_neon,
+    .apply_norm = bf_apply_norm_neon,
+    .add_moments = bf_add_moments_neon,
+    .add_sum_moments = bf_add_sum_moments_neon,
+    .pack = bf_pack_neon,
+    .convolve = bf_convolve_neon,
+    .pool = bf_pool_neon,
+    .finish = bf_finish_neon,
+    .multiply = bf_multiply_neon,
+};
+#define NEON_KERNELS &NEON
+#else
 #define NEON_KERNELS NULL
+#endif
 
 #ifdef BF_HAS_AVX2
 static const bf_kernels AVX2 = {
@@ -68,7 +85,7 @@ static int processor_has_avx2(void) { return 0; }
 /* From the slowest to the fastest. */
 static const bf_kernel_set SETS[BF_KERNELS_COUNT] = {
     [BF_KERNELS_SCALAR] = {"scalar", 1, NULL, NULL, &SCALAR},
-    [BF_KERNELS_NEON] = {"neon", 32, NULL, NULL, NEON_KERNELS},
+    [BF_KERNELS_NEON] = {"neon", 32, NULL, bf_neon_scratch_bytes, NEON_KERNELS},
     [BF_KERNELS_AVX2] = {"avx2", 64, bf_lookup_prepared_bytes, bf_lookup_scratch_bytes, AVX2_KERNELS},
 };
 
