@@ -24,6 +24,9 @@ DEFAULT_COSTS_IN_FLOAT_MACS = {
     "observed_value": 2,
     "adapted_channel": 40,
     "backward_value": 20,
+    "backward_weight": 0.5,
+    "backward_idle_mac": 0,
+    "logit": 100,
     "trained_parameter": 60,
     "augmented_value": 100,
 }

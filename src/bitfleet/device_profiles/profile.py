@@ -75,6 +75,12 @@ class Costs(InputModel):
     """Updating one channel's statistics, scale and shift."""
     backward_value: Milliseconds | None = None
     """The gradient through one input or output of a block."""
+    backward_weight: Milliseconds | None = None
+    """Fetching one binary weight for the backward pass."""
+    backward_idle_mac: Milliseconds | None = None
+    """A backward MAC for a pixel that only fills up a tile of 16. By default none."""
+    logit: Milliseconds | None = None
+    """The loss and its gradient for one logit in an update of the adapter."""
     trained_parameter: Milliseconds | None = None
     """The optimiser's step for one parameter."""
     augmented_value: Milliseconds | None = None

@@ -9,13 +9,15 @@ from collections.abc import Iterator
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from bitfleet.model import Architecture, Layer
+from bitfleet.runtime import default_settings
 
 Counts = dict[str, float]
 """By the name of a field of `Rates` or `Costs`."""
 
 STATISTICS_METHODS = ("source", "ema-norm", "prior-norm")
 GRADIENT_METHODS = ("tent", "lora", "ebar")
-CHANNEL_TILE = 64
+# The vector kernels work on whole tiles. Other kernels give what is left over a time of zero.
+CHANNEL_TILE, PIXEL_TILE = 64, 16
 
 
 class Passes(NamedTuple):
@@ -57,6 +59,8 @@ def frame_parts(architecture: Architecture, method: str, trained_blocks: int) ->
     if method not in GRADIENT_METHODS:
         return FrameParts(layers, statistics, {}, {}, {})
     augmentation: Counts = {"augmented_value": math.prod(architecture.input_shape)}
+    if method == "lora":
+        return FrameParts(layers, statistics, {}, _adapter_update(architecture), augmentation)
     backward = _backward(architecture, trained_blocks)
     return FrameParts(layers, statistics, backward, _optimiser(architecture, trained_blocks), augmentation)
 
@@ -96,10 +100,24 @@ def _statistics(architecture: Architecture, method: str) -> Counts:
 
 
 def _backward(architecture: Architecture, trained_blocks: int) -> Counts:
-    layers = architecture.layers[len(architecture.layers) - trained_blocks :]
-    macs = sum(layer.macs for layer in layers)
-    values = sum(math.prod(layer.input_shape) + math.prod(layer.output_shape) for layer in layers)
-    return {"binary_macs": macs, "backward_macs": macs, "backward_value": values}
+    counts: Counts = {"head_mac": architecture.head_macs}
+    for layer in architecture.layers[len(architecture.layers) - trained_blocks :]:
+        for unit, count in _block_backward(layer).items():
+            counts[unit] = counts.get(unit, 0) + count
+    return counts
+
+
+@functools.lru_cache(maxsize=4096)
+def _block_backward(layer: Layer) -> Counts:
+    """The backward pass computes the block's sums again, rather than keep them."""
+    height, width, _ = layer.output_shape
+    return _block(layer) | {
+        "output_value": 0,
+        "backward_macs": layer.macs,
+        "backward_value": math.prod(layer.input_shape) + math.prod(layer.output_shape),
+        "backward_weight": layer.weight_count,
+        "backward_idle_mac": layer.weight_count * (-height * width % PIXEL_TILE),
+    }
 
 
 def _optimiser(architecture: Architecture, trained_blocks: int) -> Counts:
@@ -107,13 +125,26 @@ def _optimiser(architecture: Architecture, trained_blocks: int) -> Counts:
     return {"trained_parameter": 2 * sum(shape[2] for shape in trained_norms)}
 
 
+def _adapter_update(architecture: Architecture) -> Counts:
+    """`lora` keeps a batch of features, and takes each through the head and the adapter again."""
+    parameters = architecture.adapter_rank * (architecture.feature_width + architecture.classes)
+    batch = _settings("lora")["batch"]
+    return {
+        "trained_parameter": parameters,
+        "head_mac": batch * (architecture.head_macs + 2 * parameters),
+        "logit": batch * architecture.classes,
+    }
+
+
+_settings = functools.cache(default_settings)
+
+
+@functools.cache
 def ordinary_and_worst_passes(method: str) -> tuple[Passes, Passes]:
-    """A frame without an occasional update, and one with the largest, under default settings."""
-    return _PASSES.get(method, (Passes(), Passes()))
-
-
-_PASSES = {
-    "tent": (Passes(1, 1, 1), Passes(1, 1, 1)),
-    "lora": (Passes(1, 0, 1), Passes(1, 0, 1)),
-    "ebar": (Passes(2, 0, 0, 1), Passes(34, 16, 1, 17)),
-}
+    """A frame without an update, and one with the largest, under default settings."""
+    if method == "ebar":
+        # An update takes each stored image and its view through the network: the view twice.
+        stored = max(_settings(method)["low_capacity"], _settings(method)["high_capacity"])
+        return Passes(2, 0, 0, 1), Passes(2 + 3 * stored, 2 * stored, 1, 1 + 2 * stored)
+    ordinary = Passes(backward_passes=int(method == "tent"))
+    return ordinary, ordinary._replace(optimiser_steps=int(method in GRADIENT_METHODS))
