@@ -33,6 +33,15 @@ def test_windowed_tent_is_batch_tent_with_torch_adam(classifiers, frames):
     torch.testing.assert_close(method.learner.values, torch.cat(parameters), atol=1e-4, rtol=1e-4)
 
 
+@pytest.mark.parametrize("name", ["eta", "sar", "cotta", "roid", "rdumb"])
+def test_batches_learn_what_the_window_does(name, classifiers, frames):
+    images = frames(16)[0]
+    windowed, batched = (adapt(classifiers["batch"], name, window=8) for _ in range(2))
+    logits = torch.cat([batched.step_batch(batch) for batch in images.split(8)])
+    torch.testing.assert_close(windowed.step(images)[7::8], logits[7::8])
+    assert moved(batched) and torch.equal(batched.learner.values, windowed.learner.values)
+
+
 def test_anchor_bounds_the_drift(classifiers, frames):
     method = adapt(classifiers["group"], "tent", window=1, learning_rate=0.01, anchor=0.2)
     method.step(frames(1)[0].expand(60, -1, -1, -1))

@@ -24,7 +24,7 @@ from bitfleet.errors import BitfleetError
 from bitfleet.runtime import METHODS, plan_memory
 
 SSHD = shutil.which("sshd", path=f"{os.environ['PATH']}{os.pathsep}/usr/sbin")
-SHORT_PLAN = [Case(BUNDLED_SPACES[1].smallest(), method, True) for method in METHODS]
+SHORT_PLAN = [Case(BUNDLED_SPACES[1].smallest(), method, True, method == "ebar") for method in METHODS]
 OLDER_PROFILE = "# an older profile\n"
 
 pytestmark = [

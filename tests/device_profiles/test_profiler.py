@@ -78,7 +78,7 @@ def test_the_fit_recovers_every_unit_time(clean_log):
 
 
 def test_a_microcontrollers_workspace_holds_enough_networks_for_a_profile():
-    def bytes_needed(architecture, method, _):
+    def bytes_needed(architecture, method, *_):
         return flash_bytes(architecture) + plan_memory(architecture, method, "scalar", 1).total_bytes + 8192
 
     profile = fitted(log_of(STM32, [case for case in PLAN if bytes_needed(*case) <= 200 * 1024]))

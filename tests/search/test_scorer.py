@@ -9,8 +9,9 @@ from bitfleet.model import Adapter, SearchSpace, random_supernet
 from bitfleet.model.model_file import encode_model
 from bitfleet.runtime import Runtime
 from bitfleet.search import Scorer, deployable_model
+from bitfleet.search.head import Examples, loss_and_gradient
 from bitfleet.search.images import MOST_PIXELS, divide, spread_order
-from bitfleet.search.warm_up import loss_and_gradient
+from bitfleet.search.scorer import accuracy
 
 
 def pictures(split):
@@ -50,12 +51,13 @@ def test_each_run_adds_new_images(small_supernet, small_space, noise_dataset, mo
 
 @pytest.mark.parametrize(
     ("held_out", "train", "sizes", "disjoint"),
-    [(900, 0, (300, 600), True), (9, 60, (60, 9), True), (9, 0, (9, 9), False)],
+    [(900, 0, (300, 600), True), (900, 60, (300, 600), True), (9, 60, (60, 9), True), (9, 0, (9, 9), False)],
 )
 def test_calibration_is_kept_apart_where_the_data_allows(noise_dataset, held_out, train, sizes, disjoint):
     images = divide(noise_dataset(held_out, train))
     assert (len(images.calibration), len(images.scoring)) == sizes
-    assert images.disjoint == disjoint == pictures(images.calibration).isdisjoint(pictures(images.scoring))
+    learned_from = pictures(images.calibration) | pictures(images.fitting)
+    assert images.disjoint == disjoint == learned_from.isdisjoint(pictures(images.scoring))
 
 
 def test_large_images_are_taken_in_bounded_numbers(noise_dataset):
@@ -96,17 +98,29 @@ def test_data_of_another_shape_is_refused(small_supernet):
 def test_warm_up_lowers_the_loss_on_other_images(small_supernet, small_space, noise_dataset):
     scorer = Scorer(small_supernet, noise_dataset(60, train=120))
     model, unseen = scorer.deployable(small_space.smallest()), scorer.images.scoring
-    runtime = Runtime(model, "source")
-    batch = runtime.features(unseen.images), runtime.predict(unseen.images), unseen.labels
-    cold = small_supernet.extract(model.architecture).adapter
-    assert loss_and_gradient(model.adapter, *batch)[0] < 0.8 * loss_and_gradient(cold, *batch)[0]
+    examples = Examples(Runtime(model, "source").features(unseen.images), unseen.labels)
+    cold = replace(model, adapter=small_supernet.extract(model.architecture).adapter)
+    assert loss_and_gradient(model, examples)[0] < 0.8 * loss_and_gradient(cold, examples)[0]
 
 
-def test_warm_up_gradient_matches_finite_differences():
-    rng = np.random.default_rng(0)
-    up, down, up_step, down_step = (rng.normal(size=shape) for shape in [(4, 2), (2, 6)] * 2)
-    batch = rng.normal(size=(9, 6)), rng.normal(size=(9, 4)), rng.integers(0, 4, 9)
-    loss, gradient = loss_and_gradient(Adapter(up, down), *batch)
-    moved, _ = loss_and_gradient(Adapter(up + 1e-7 * up_step, down + 1e-7 * down_step), *batch)
+def test_warm_up_gradient_matches_finite_differences(small_supernet, small_space):
+    rng, model = np.random.default_rng(0), small_supernet.extract(small_space.smallest())
+    up, down, up_step, down_step = (rng.normal(0, 0.1, shape) for shape in [(3, 2), (2, 128)] * 2)
+    examples = Examples(rng.normal(size=(9, 128)), rng.integers(0, 3, 9))
+    (loss, gradient), (moved, _) = (
+        loss_and_gradient(replace(model, adapter=Adapter(up + by * up_step, down + by * down_step)), examples)
+        for by in (0, 1e-7)
+    )
     slope = (gradient.up * up_step).sum() + (gradient.down * down_step).sum()
     assert (moved - loss) / 1e-7 == pytest.approx(slope, rel=1e-4)
+
+
+def test_the_head_is_refitted_only_on_many_images_of_every_class(small_supernet, small_space, noise_dataset):
+    architecture, many = small_space.smallest(), noise_dataset(60, train=3300)
+    scorer = Scorer(small_supernet, many)
+    assert scorer.score(architecture, 3) < 0.7 < 0.95 < scorer.full_score(architecture)
+    assert accuracy(scorer.deployable(architecture), many.held_out) == scorer.full_score(architecture)
+    shared = small_supernet.extract(architecture).head_weights
+    for train in (many.train[:600], many.train[many.train.labels > 0]):
+        model = deployable_model(small_supernet, architecture, replace(many, train=train))
+        np.testing.assert_array_equal(model.head_weights, shared)

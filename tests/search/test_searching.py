@@ -45,10 +45,20 @@ def test_defaults_are_the_papers():
 def test_the_tree_beats_random_draws_at_equal_evaluations():
     margins = []
     for seed in range(3):
-        result = search(KnownScores(likeness, seed=seed), PHONE, settings=SearchSettings(300, beta=0))
+        result = search(
+            KnownScores(likeness, seed=seed), PHONE, settings=SearchSettings(300, beta=0, openings=False)
+        )
         rng, anything = random.Random(seed), FeasibleSpace(SPACE, lambda _: True, SPACE.smallest())
         margins.append(result.accuracy - max(likeness(anything.complete((), rng)) for _ in result.candidates))
     assert min(margins) > 0
+
+
+@pytest.mark.parametrize("best", [SPACE.largest(), SPACE.smallest()])
+def test_both_ends_of_the_space_are_always_tried(best):
+    result = search(
+        KnownScores(lambda a: 0.9 if a == best else 0.87), PHONE, settings=SearchSettings(5, beta=0)
+    )
+    assert result.model.architecture == best
 
 
 def test_reward_charges_the_largest_share_of_any_limit():

@@ -29,9 +29,9 @@ class Cotta(WindowedMethod):
         super()._start()
         self.state["teacher.parameters"] = self.learner.source.clone()
 
-    def _predict_frame(self, frame: Tensor, observe: bool = False) -> Tensor:
+    def _predict_together(self, images: Tensor, observe: bool = False) -> Tensor:
         with self.learner.using(self.state["teacher.parameters"]):
-            return super()._predict_frame(frame, observe)
+            return self._logits(images, observe)
 
     def _update(self, images: Tensor) -> None:
         learner = self.learner
@@ -45,7 +45,9 @@ class Cotta(WindowedMethod):
         share = self.settings.restore
         if share is None:
             share = settings.by_class_count(classes, 0.01, 0.01, 0.001)
-        generator = torch.Generator().manual_seed(random_word(self.settings.seed, self.frames))
+        generator = torch.Generator().manual_seed(
+            random_word(self.settings.seed, int(self.state["optimiser.steps"]))
+        )
         restored = (torch.rand(len(learner.values), generator=generator) < share).to(images.device)
         learner.values[restored] = learner.source[restored]
 

@@ -33,10 +33,8 @@ class Eta(WindowedMethod):
         self.resetting.start()
         self.state["average_prediction"] = self._empty_buffer(torch.float32)
 
-    def _step(self, frame: Tensor) -> Tensor:
-        logits = super()._step(frame)
+    def _after_frame(self) -> None:
         self.resetting.tick()
-        return logits
 
     def _update(self, images: Tensor) -> None:
         self.resetting.step(self.learner.gradient(lambda: self._loss(self._logits(images))))

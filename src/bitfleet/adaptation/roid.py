@@ -23,15 +23,15 @@ class Roid(WindowedMethod):
         super()._start()
         self.state["average_prediction"] = self._empty_buffer(torch.float32)
 
-    def _predict_frame(self, frame: Tensor, observe: bool = False) -> Tensor:
+    def _predict_together(self, images: Tensor, observe: bool = False) -> Tensor:
         """The class prior is the mean prediction of the frames that are forwarded together."""
-        logits = self._logits(self._in_context(frame), observe)
+        logits = self._logits(images, observe)
         count, classes = logits.shape
         if not self.settings.prior_correction or count == 1:
-            return logits[-1:]
+            return logits
         prior = logits.softmax(1).mean(0)
         smoothing = max(1 / count, 1 / classes) / prior.max()
-        return logits[-1:] * (prior + smoothing) / (1 + smoothing * classes)
+        return logits * (prior + smoothing) / (1 + smoothing * classes)
 
     def _update(self, images: Tensor) -> None:
         self.learner.step(self.learner.gradient(lambda: self._loss(images)))

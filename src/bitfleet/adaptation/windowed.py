@@ -7,7 +7,8 @@ from torch import Tensor
 
 from bitfleet.adaptation import settings
 from bitfleet.adaptation.gradient_method import GradientMethod, GradientSettings, StreamingRule
-from bitfleet.adaptation.images import appended, from_bytes
+from bitfleet.adaptation.images import Images, appended, from_bytes
+from bitfleet.errors import BitfleetError
 
 
 class WindowSettings(GradientSettings):
@@ -22,8 +23,26 @@ class WindowedMethod(GradientMethod):
     prediction then costs a forward pass of the whole window.
     """
 
+    def step_batch(self, images: Images) -> Tensor:
+        """The setting that these methods were published for: predict a batch at once, then learn from it."""
+
+        def predict_and_update(batch: Tensor) -> Tensor:
+            logits = self._predict_together(batch)
+            self._update(batch)
+            for _ in batch:
+                self.state["frames"] += 1
+                self._after_frame()
+            return logits
+
+        if self.settings.statistics != "window":
+            raise BitfleetError('step_batch normalises by the batch, so it needs statistics="window"')
+        return self._apply(predict_and_update, images)
+
     def _update(self, images: Tensor) -> None:
         raise NotImplementedError
+
+    def _after_frame(self) -> None:
+        """For whatever counts frames rather than updates."""
 
     def _start(self) -> None:
         super()._start()
@@ -36,13 +55,17 @@ class WindowedMethod(GradientMethod):
         self.state["buffers.window"] = window
         if self.frames % self.settings.window == 0:
             self._update(from_bytes(window))
+        self._after_frame()
         return logits
 
     def _predict(self, images: Tensor) -> Tensor:
         return torch.cat([self._predict_frame(frame) for frame in images.split(1)])
 
     def _predict_frame(self, frame: Tensor, observe: bool = False) -> Tensor:
-        return self._logits(self._in_context(frame), observe)[-1:]
+        return self._predict_together(self._in_context(frame), observe)[-1:]
+
+    def _predict_together(self, images: Tensor, observe: bool = False) -> Tensor:
+        return self._logits(images, observe)
 
     def _in_context(self, frame: Tensor) -> Tensor:
         """The frame, after those others that its prediction depends on."""

@@ -22,7 +22,7 @@ _REWEIGHTINGS = 5
 
 def frame_counts(timing: Timing) -> work.Counts:
     """All the work in the mean frame of a timing."""
-    architecture, method, _ = timing.case
+    architecture, method, *_ = timing.case
     counts: Counter[str] = Counter()
     for repeats, part in work.frame_parts(architecture, method, timing.trained_blocks).repeated(
         timing.passes
@@ -91,7 +91,7 @@ class Summary(NamedTuple):
 def check_profile(profile: DeviceProfile, timings: Sequence[Timing]) -> list[Check]:
     checks = []
     for timing in timings:
-        architecture, method, is_check = timing.case
+        architecture, method, is_check, _ = timing.case
         if is_check:
             latency = predict_latency(architecture, profile, method, timing.trained_blocks)
             memory = plan_memory(architecture, method, profile.kernels, timing.ram_bytes)

@@ -5,15 +5,15 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from bitfleet.device_profiles.work import GRADIENT_METHODS, STATISTICS_METHODS
+from bitfleet.device_profiles.work import GRADIENT_METHODS
 from bitfleet.errors import BitfleetError
 from bitfleet.model import Architecture, Block, SearchSpace, Stem
 from bitfleet.runtime import METHODS
 
 CHECKED_SUBNETS = 50
-CHECKED_WITH_EACH_OTHER_METHOD = 5
+CHECKED_WITH_EACH_OTHER_METHOD = 6
 BUNDLED_SPACES = (SearchSpace.for_input((32, 32, 3), 10), SearchSpace.for_input((28, 28, 1), 10))
-_FIELDS_BEFORE_BLOCKS = 12
+_FIELDS_BEFORE_BLOCKS = 13
 
 
 class Case(NamedTuple):
@@ -21,39 +21,40 @@ class Case(NamedTuple):
     method: str
     is_check: bool
     """Checks are timed like the rest, but kept out of the fit."""
+    is_update: bool = False
+    """Whether to time the first frame with an update, rather than the first few frames."""
 
     def encode(self) -> list[int]:
         """The numbers that probe.c reads, and repeats in its output."""
         network = self.architecture
-        head = [int(self.is_check), METHODS.index(self.method), *network.input_shape, network.classes]
-        head += [*network.stem, network.adapter_rank, network.prior_norm_count, len(network.blocks)]
-        return head + [number for block in network.blocks for number in block]
+        head = [int(self.is_check), int(self.is_update), METHODS.index(self.method), *network.input_shape]
+        head += [network.classes, *network.stem, network.adapter_rank, network.prior_norm_count]
+        return [*head, len(network.blocks), *(number for block in network.blocks for number in block)]
 
     @classmethod
     def decode(cls, numbers: Sequence[int]) -> "Case":
-        is_check, method, height, width, channels, classes, *stem, _, _, count = numbers[
-            :_FIELDS_BEFORE_BLOCKS
-        ]
+        is_check, is_update, method, *shape, _, _, count = numbers[:_FIELDS_BEFORE_BLOCKS]
+        height, width, channels, classes, *stem = shape
         fields = numbers[_FIELDS_BEFORE_BLOCKS:]
         blocks = tuple(Block(*fields[4 * index : 4 * index + 4]) for index in range(count))
         architecture = Architecture((height, width, channels), classes, Stem(*stem), blocks)
-        return cls(architecture, METHODS[method], bool(is_check))
+        return cls(architecture, METHODS[method], bool(is_check), bool(is_update))
 
 
 def make_plan(spaces: Sequence[SearchSpace] = BUNDLED_SPACES, seed: int = 0) -> list[Case]:
     """Random subnets of `spaces` to check with, and different networks to fit on, in a random order."""
     rng = random.Random(seed)
     subnets = _distinct_subnets(spaces, rng)
-    plan = [Case(next(subnets), "prior-norm", True) for _ in range(CHECKED_SUBNETS)]
+    plan = []
     for method in METHODS:
-        if method != "prior-norm":
-            plan += [Case(next(subnets), method, True) for _ in range(CHECKED_WITH_EACH_OTHER_METHOD)]
-        plan += [Case(next(subnets), method, False) for _ in range(16 if method in STATISTICS_METHODS else 6)]
+        learns = method in GRADIENT_METHODS
+        checks = CHECKED_SUBNETS if method == "prior-norm" else CHECKED_WITH_EACH_OTHER_METHOD
+        networks = [next(subnets) for _ in range(checks + (6 if learns else 16))]
+        networks += [_lopsided_network(rng) for _ in range(10 if learns else 20)]
+        for index, network in enumerate(networks):
+            plan.append(Case(network, method, index < checks, learns and index % 2 == 1))
     checked = {case.architecture for case in plan if case.is_check}
-    for index in range(72):
-        method = STATISTICS_METHODS[index % 3] if index < 60 else GRADIENT_METHODS[index % 3]
-        if (architecture := _lopsided_network(rng)) not in checked and method in METHODS:
-            plan.append(Case(architecture, method, False))
+    plan = [case for case in plan if case.is_check or case.architecture not in checked]
     rng.shuffle(plan)
     return plan
 

@@ -48,7 +48,11 @@ class FeasibleSpace:
         self._space = space
         self._fits = fits
         self._viable: dict[Path, bool] = {}
-        self._admit(path_of(known))
+        self.admit(known)
+
+    def admit(self, fitting: Architecture) -> None:
+        path = path_of(fitting)
+        self._viable.update({path[:length]: True for length in range(len(path) + 1)})
 
     def steps(self, path: Path) -> list[Step]:
         return [step for step in next_steps(self._space, path) if self._is_viable((*path, step))]
@@ -66,13 +70,10 @@ class FeasibleSpace:
         if path not in self._viable:
             self._viable[path] = False
             for whole in self._cheap_completions(path):
-                if self._fits(architecture_of(self._space, whole)):
-                    self._admit(whole)
+                if self._fits(architecture := architecture_of(self._space, whole)):
+                    self.admit(architecture)
                     break
         return self._viable[path]
-
-    def _admit(self, whole: Path) -> None:
-        self._viable.update({whole[:length]: True for length in range(len(whole) + 1)})
 
     def _cheap_completions(self, path: Path) -> Iterator[Path]:
         # Groups save weights, but not time with every kernel.

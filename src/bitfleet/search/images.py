@@ -12,16 +12,18 @@ from bitfleet.model import Supernet
 
 CALIBRATION_IMAGES = 1000
 SCORING_IMAGES = 4000
+FITTING_IMAGES = 5000
 # With fewer held-out images than this, scoring needs them all.
 ENOUGH_TO_DIVIDE = 600
-MOST_PIXELS = 2**25  # in either part, so that large images fit in RAM
+MOST_PIXELS = 2**25  # in each part, so that large images fit in RAM
 
 
 @dataclass(frozen=True)
 class SourceImages:
-    """Any leading rows of either part hold the classes in about the data set's proportions."""
+    """Any leading rows of a part hold the classes in about the data set's proportions."""
 
     calibration: Split
+    fitting: Split  # for the head and the adapter
     scoring: Split
     disjoint: bool
 
@@ -53,15 +55,16 @@ def divide(dataset: Dataset) -> SourceImages:
     held_out, train = dataset.held_out, dataset.train
     if not len(held_out):
         raise BitfleetError(f"{dataset.name} has no held-out images to calibrate and score a model on")
-    fitting = MOST_PIXELS // (dataset.shape[0] * dataset.shape[1])
+    most = MOST_PIXELS // (dataset.shape[0] * dataset.shape[1])
     classes = len(dataset.labels)
-    wanted = min(max(CALIBRATION_IMAGES, 8 * classes), fitting)
-    most_scored = min(SCORING_IMAGES, fitting)
+    wanted = min(max(CALIBRATION_IMAGES, 8 * classes), most)
     order = spread_order(held_out.labels, 0)
-    if len(held_out) >= max(ENOUGH_TO_DIVIDE, 12 * classes):
-        count = min(wanted, len(held_out) // 3)
-        return SourceImages(held_out[order[:count]], held_out[order[count:][:most_scored]], disjoint=True)
-    scoring = held_out[order[:most_scored]]
+    is_enough = len(held_out) >= max(ENOUGH_TO_DIVIDE, 12 * classes)
+    set_apart = min(wanted, len(held_out) // 3) if is_enough else 0
+    scoring = held_out[order[set_apart:][: min(SCORING_IMAGES, most)]]
+    calibration = held_out[order[:set_apart]] if set_apart else None
     if train is not None and len(train):
-        return SourceImages(train[spread_order(train.labels, 0)[:wanted]], scoring, disjoint=True)
-    return SourceImages(scoring, scoring, disjoint=False)
+        fitting = train[spread_order(train.labels, 0)[: min(max(FITTING_IMAGES, wanted), most)]]
+        return SourceImages(calibration or fitting[:wanted], fitting, scoring, disjoint=True)
+    calibration = calibration or scoring
+    return SourceImages(calibration, calibration, scoring, disjoint=bool(set_apart))

@@ -1,6 +1,5 @@
 """Accuracy of subnets under shared weights, and making one of them ready to deploy."""
 
-from dataclasses import replace
 
 import numpy as np
 
@@ -8,8 +7,8 @@ from bitfleet.data import Dataset, Split, align_labels
 from bitfleet.errors import BitfleetError
 from bitfleet.model import Architecture, Model, Supernet
 from bitfleet.runtime import Runtime, calibrate
+from bitfleet.search.head import Examples, can_refit, refit_head, warm_up
 from bitfleet.search.images import divide, spread_order
-from bitfleet.search.warm_up import warm_up
 
 RUN_IMAGES = 128  # in each of a candidate's K runs
 RUN_IMAGES_WHEN_LARGE = 48
@@ -51,19 +50,25 @@ class Scorer:
         return self._quick_scores[key]
 
     def full_score(self, architecture: Architecture) -> float:
-        """The deployable model's accuracy on all scoring images."""
+        """The deployable model's accuracy on all scoring images. No seed affects it."""
         if architecture not in self._full_scores:
-            model = self._calibrated(architecture, self.images.calibration)
-            self._full_scores[architecture] = accuracy(model, self.images.scoring)
+            self._full_scores[architecture] = accuracy(self._fitted(architecture), self.images.scoring)
         return self._full_scores[architecture]
 
     def deployable(self, architecture: Architecture) -> Model:
-        """The subnet with its norms calibrated and its adapter warmed up. No seed affects it."""
-        calibration = self.images.calibration
-        model = self._calibrated(architecture, calibration)
-        features = Runtime(model, "source").features(calibration.images)
-        adapter = warm_up(model, features, calibration.labels)
-        return replace(model, adapter=adapter)
+        """The subnet with its norms calibrated, its head refitted and its adapter warmed up."""
+        model = self._fitted(architecture)
+        return warm_up(model, self._examples(model))
+
+    def _fitted(self, architecture: Architecture) -> Model:
+        model = self._calibrated(architecture, self.images.calibration)
+        if can_refit(self.images.fitting.labels, architecture.classes):
+            return refit_head(model, self._examples(model))
+        return model
+
+    def _examples(self, model: Model) -> Examples:
+        fitting = self.images.fitting
+        return Examples(Runtime(model, "source").features(fitting.images), fitting.labels)
 
     def _calibrated(self, architecture: Architecture, split: Split) -> Model:
         return calibrate(self.supernet.extract(architecture), split.images, split.labels)

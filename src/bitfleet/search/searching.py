@@ -12,6 +12,7 @@ from bitfleet.model import Architecture, Model
 from bitfleet.search.budget_check import check_architecture, fastest_fitting
 from bitfleet.search.feasible import FeasibleSpace
 from bitfleet.search.meter import Meter
+from bitfleet.search.openings import openings
 from bitfleet.search.scorer import Scorer
 from bitfleet.search.tree import Tree
 
@@ -29,6 +30,7 @@ class SearchSettings:
     exploration: float = 0.02  # eta; the paper gives no value. Rewards differ by about this much.
     finalists: int = 8  # 1 is the paper's Eq. 4
     width_constraint: bool = True
+    openings: bool = True  # False starts from random completions alone, as the paper does
 
     def __post_init__(self) -> None:
         for name in ("simulations", "runs", "finalists"):
@@ -114,9 +116,10 @@ def search(
     judge = Judge(scorer, meter, settings)
     total = settings.simulations + settings.finalists
 
+    first = openings(space, meter.fits) if settings.openings else []
     met: dict[Architecture, Candidate] = {}
     for simulation in range(settings.simulations):
-        architecture = tree.propose()
+        architecture = first[simulation] if simulation < len(first) else tree.propose()
         met[architecture] = judge.quick(architecture)
         tree.record(architecture, met[architecture].reward)
         report(simulation + 1, total)

@@ -38,6 +38,7 @@ class Tree:
 
     def record(self, architecture: Architecture, reward: float) -> None:
         """Credit the whole path, its random part too: a score is too dear to tell one node only."""
+        self._feasible.admit(architecture)
         for node in self._nodes(architecture):
             node.visits += 1
             node.total_reward += reward

@@ -12,7 +12,7 @@
 #define MARK "bitfleet-probe "
 #define MILLISECOND UINT64_C(1000000)
 #define SHORTEST_TIMING (MILLISECOND / 10)
-#define LONG_TIMING (10 * MILLISECOND)
+#define LONG_TIMING (5 * MILLISECOND)
 
 enum {
     DEFAULT_MILLISECONDS = 45000,
@@ -27,8 +27,8 @@ enum {
     ALIGNMENT = 64
 };
 /* A case in the plan. Each block's width, kernel, groups and stride follow. */
-enum { IS_CHECK, METHOD, HEIGHT, WIDTH, CHANNELS, CLASSES, STEM_WIDTH, STEM_KERNEL, STEM_STRIDE, ADAPTER_RANK,
-       PRIOR_NORMS, BLOCK_COUNT, FIRST_BLOCK };
+enum { IS_CHECK, IS_UPDATE, METHOD, HEIGHT, WIDTH, CHANNELS, CLASSES, STEM_WIDTH, STEM_KERNEL, STEM_STRIDE,
+       ADAPTER_RANK, PRIOR_NORMS, BLOCK_COUNT, FIRST_BLOCK };
 
 /* ---- Output ---- */
 
@@ -170,6 +170,7 @@ static bf_status open_case(const bf_probe_host *host, const uint16_t *fields, ne
     bf_config config = bf_default_config((bf_method_id)fields[METHOD]);
     config.weights_in_flash = strcmp(bf_kernels_name(BF_KERNELS_BEST), bf_kernels_name(BF_KERNELS_SCALAR)) == 0;
     config.ram_budget = room.left;
+    if (fields[IS_UPDATE]) config.settings.window = 1; /* tent's update is the same, and comes sooner */
     status = bf_plan_memory(&shape, &config, &memory);
     if (status != BF_OK) return status;
 
@@ -185,8 +186,6 @@ static void step(const network *net, uint32_t frame) {
     bf_step(net->runtime, net->noise + frame * 37 % IMAGE_SHIFTS, net->logits);
 }
 
-static int learns(const network *net) { return bf_get_memory(net->runtime)->items[BF_OPTIMISER] > 0; }
-
 /* The clock's smallest step, or 0 if it stands still. */
 static uint64_t clock_tick(const bf_probe_host *host) {
     uint64_t tick = UINT64_MAX, last = host->now_ns();
@@ -201,49 +200,54 @@ static uint64_t clock_tick(const bf_probe_host *host) {
     return tick;
 }
 
-/* Runs a network until a timing is long enough and, if the method learns, ends with an update.
- * Prints what those frames do, and returns their number. */
+/* Steps until a timing is long enough or, for a case that times an update, until one comes.
+ * Prints what the timed frames do, and returns the number of steps. */
 static uint16_t describe_case(const bf_probe_host *host, const network *net, size_t index, const uint16_t *fields,
                               uint64_t long_enough) {
     const bf_memory *memory = bf_get_memory(net->runtime);
-    uint64_t forward = 0, backward = 0, steps = 0, augmentations = 0, start = host->now_ns();
+    const bf_work *work = bf_last_work(net->runtime);
+    uint64_t timed[5] = {0}, start = host->now_ns();
     uint16_t frames = 0;
-    while (frames < MAX_FRAMES) {
+    do {
         step(net, frames++);
-        const bf_work *work = bf_last_work(net->runtime);
-        forward += work->forward_passes;
-        backward += work->backward_passes;
-        steps += work->optimiser_steps;
-        augmentations += work->augmentations;
-        int awaits_update = learns(net) && !work->optimiser_steps && frames < IMAGE_SHIFTS;
-        if (!awaits_update && host->now_ns() - start >= long_enough) break;
-    }
-    uint64_t numbers[] = {index, memory->total_bytes, (uint64_t)memory->trained_blocks, frames,
-                          forward, backward, steps, augmentations};
+        uint32_t added[5] = {1, work->forward_passes, work->backward_passes, work->optimiser_steps,
+                             work->augmentations};
+        for (int i = 0; i < 5; i++) timed[i] = added[i] + (fields[IS_UPDATE] ? 0 : timed[i]);
+    } while (frames < MAX_FRAMES &&
+             (fields[IS_UPDATE] ? !work->optimiser_steps : host->now_ns() - start < long_enough));
     line out;
     start_line(&out, "case");
-    for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++) add_number(&out, numbers[i]);
+    add_number(&out, index);
+    add_number(&out, memory->total_bytes);
+    add_number(&out, (uint64_t)memory->trained_blocks);
+    for (int i = 0; i < 5; i++) add_number(&out, timed[i]);
     for (int i = 0; i < FIRST_BLOCK + 4 * fields[BLOCK_COUNT]; i++) add_number(&out, fields[i]);
     print_line(host, &out);
-    bf_reset(net->runtime);
     return frames;
 }
 
+static uint64_t time_steps(const bf_probe_host *host, const network *net, uint32_t first, uint32_t end) {
+    uint64_t start = host->now_ns();
+    for (uint32_t frame = first; frame < end; frame++) step(net, frame);
+    return host->now_ns() - start;
+}
+
 /* The median of a few short timings, of which an interrupt or another process spoils one or two.
- * A long timing is taken once, and so is one with updates, as the next frames would do other work. */
-static uint64_t time_frames(const bf_probe_host *host, const network *net, uint32_t frames) {
-    uint64_t sorted[REPEATS];
+ * Each starts from a reset, so that all do the same work. A long timing is taken once. */
+static uint64_t time_case(const bf_probe_host *host, const network *net, uint32_t frames, int is_update) {
+    uint64_t sorted[REPEATS], start = host->now_ns();
+    uint32_t untimed = is_update ? frames - 1 : 0;
     int count = 0;
-    bf_predict(net->runtime, net->noise, net->logits, NULL); /* warms the caches, and changes no state */
+    if (!untimed) step(net, 0); /* warms the caches */
     do {
-        uint64_t start = host->now_ns();
-        for (uint32_t frame = 0; frame < frames; frame++) step(net, (uint32_t)count * frames + frame);
-        uint64_t elapsed = host->now_ns() - start;
+        bf_reset(net->runtime);
+        time_steps(host, net, 0, untimed);
+        uint64_t elapsed = time_steps(host, net, untimed, frames);
         int place = count++;
         for (; place > 0 && sorted[place - 1] > elapsed; place--) sorted[place] = sorted[place - 1];
         sorted[place] = elapsed;
-    } while (count < REPEATS && sorted[0] < LONG_TIMING && !learns(net));
-    return sorted[count / 2];
+    } while (count < REPEATS && host->now_ns() - start < LONG_TIMING);
+    return sorted[(count - 1) / 2];
 }
 
 static void time_copying(const bf_probe_host *host, uint64_t long_enough) {
@@ -268,7 +272,7 @@ static bf_status run_round(const bf_probe_host *host, const bf_probe_cases *plan
         if (status == BF_OVER_BUDGET) continue;
         if (status != BF_OK) return status;
         if (!frames[index]) frames[index] = describe_case(host, &net, index, fields, long_enough);
-        print_numbers(host, "time", (uint64_t[]){index, time_frames(host, &net, frames[index])}, 2);
+        print_numbers(host, "time", (uint64_t[]){index, time_case(host, &net, frames[index], fields[IS_UPDATE])}, 2);
     }
     time_copying(host, long_enough);
     return BF_OK;

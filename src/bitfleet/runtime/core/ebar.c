@@ -3,6 +3,7 @@
  * Only one image's activations are held at a time. An update therefore sees each stored image three
  * times: its view, to have something to compare with; the image, with its gradient; the view, with its. */
 #include "augmentation.h"
+#include "elementary.h"
 #include "learner.h"
 #include "losses.h"
 
@@ -72,7 +73,7 @@ static bf_status plan(bf_runtime *runtime) {
 static float excess_uncertainty(const bf_runtime *runtime, const float *logs, const float *view_logs) {
     int classes = runtime->geometry.classes;
     return bf_cross_entropy(logs, view_logs, classes) + bf_cross_entropy(view_logs, logs, classes) -
-           runtime->config.settings.threshold * logf((float)classes);
+           runtime->config.settings.threshold * bf_log((float)classes);
 }
 
 static void add_agreement_gradient(const float *own, const float *other, int classes, float weight,
@@ -118,7 +119,7 @@ static void add_high_gradients(bf_runtime *runtime, int n) {
     const float *own = runtime->features;
     float own_length = length(runtime, own);
     float excess = excess_uncertainty(runtime, self->logs, self->view_logs + n * runtime->geometry.classes);
-    float weight = settings->contrastive * (excess > 0 ? expf(-excess) : 1) / ((float)count * settings->temperature);
+    float weight = settings->contrastive * (excess > 0 ? bf_exp(-excess) : 1) / ((float)count * settings->temperature);
 
     for (int k = 0; k < count; k++)
         self->scores[k] = dot(runtime, own, self->view_features + k * width) /
@@ -127,7 +128,7 @@ static void add_high_gradients(bf_runtime *runtime, int n) {
     for (int k = 0; k < count; k++) {
         const float *view = self->view_features + k * width;
         float view_length = self->view_lengths[k], product = dot(runtime, own, view);
-        float slope = weight * (expf(self->scores[k]) - (float)(k == n)) / (own_length * view_length);
+        float slope = weight * (bf_exp(self->scores[k]) - (float)(k == n)) / (own_length * view_length);
         float along_own = product / (own_length * own_length), along_view = product / (view_length * view_length);
         for (int c = 0; c < width; c++) {
             self->feature_gradient[c] += slope * (view[c] - along_own * own[c]);

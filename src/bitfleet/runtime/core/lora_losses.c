@@ -1,4 +1,5 @@
 /* The gradients of lora's losses. adaptation/adapter_losses.py states the losses themselves. */
+#include "elementary.h"
 #include "lora.h"
 #include "losses.h"
 
@@ -55,7 +56,7 @@ static int is_confident(bf_runtime *runtime, const float *adapter, int n) {
     float *logs = bf_lora_of(runtime)->logs;
     int classes = runtime->geometry.classes;
     predict(runtime, adapter, stored_features(runtime, n), logs);
-    return bf_cross_entropy(logs, logs, classes) < CONFIDENCE_MARGIN * logf((float)classes);
+    return bf_cross_entropy(logs, logs, classes) < CONFIDENCE_MARGIN * bf_log((float)classes);
 }
 
 /* The mean entropy under `adapter` of the frames of which both it and the present adapter are sure. */
@@ -172,7 +173,7 @@ void bf_find_lora_gradient(bf_runtime *runtime) {
     if (settings->palm > 0) add_confident_entropy(runtime, self->learner.values, settings->palm);
     for (int n = 0; n < settings->batch; n++) {
         predict(runtime, self->learner.values, stored_features(runtime, n), self->logs);
-        for (int index = 0; index < classes; index++) self->logit_gradient[index] = share * expf(self->logs[index]);
+        for (int index = 0; index < classes; index++) self->logit_gradient[index] = share * bf_exp(self->logs[index]);
         self->logit_gradient[bf_top_class(self->logs, (uint32_t)classes)] -= share; /* the pseudo-label */
         bf_add_target_gradient(self->logs, self->logs, classes, share * settings->entropy, self->logit_gradient);
         pass_back(runtime, self->learner.values, stored_features(runtime, n));
