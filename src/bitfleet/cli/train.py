@@ -11,8 +11,12 @@ def train_command(
     out: Annotated[Path, typer.Option(help="The supernet file to write (.bfs).")],
     minutes: Annotated[float | None, typer.Option(help="Fit the whole schedule into this time.")] = None,
     epochs: Annotated[float | None, typer.Option(help="Passes over the data; 30 without --minutes.")] = None,
-    base: Annotated[str | None, typer.Option("--from", help="Fine-tune this supernet: a name or a file.")] = None,
-    size: Annotated[int | None, typer.Option(min=8, max=512, help="Side that photos are resized to; 32 by default.")] = None,
+    base: Annotated[
+        str | None, typer.Option("--from", help="Fine-tune this supernet: a name or a file.")
+    ] = None,
+    size: Annotated[
+        int | None, typer.Option(min=8, max=512, help="Side that photos are resized to; 32 by default.")
+    ] = None,
     augment: Annotated[str, typer.Option(help="mix (shifts, warps and tones), shift, or none.")] = "mix",
     flip: Annotated[bool, typer.Option(help="Mirror images; turn off for text, digits and arrows.")] = True,
     seed: Annotated[int, typer.Option(min=0)] = 0,

@@ -55,7 +55,7 @@ def find_compiler(folder: Path) -> tuple[str, list[str]] | None:
     commands = {name: shlex.split(name, posix=os.name == "posix") for name in names}
     if importlib.util.find_spec("ziglang"):
         commands["zig cc"] = [sys.executable, "-P", "-m", "ziglang", "cc"]
-    (folder / "trial.c").write_text("#include <stdio.h>\nint main(void) { return puts(\"runs\") < 0; }\n")
+    (folder / "trial.c").write_text('#include <stdio.h>\nint main(void) { return puts("runs") < 0; }\n')
     for name, command in commands.items():
         try:
             _run([*command, "-std=c11", "trial.c", "-lm", "-o", "trial.exe"], folder)

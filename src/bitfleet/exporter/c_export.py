@@ -63,5 +63,7 @@ def export_c(model: Model, out: StrPath, method: str = "prior-norm", ram_budget:
     folder = ExportFolder(Path(out), export.sources)
     arenas = {kernels: memory.arena_bytes for kernels, memory in export.memory.items()}
     folder.write(describe(model) | {"method": method, "arena_bytes": arenas})
-    kept = [f"Kept your edits, which the check did not cover: {', '.join(folder.kept)}."] if folder.kept else []
+    kept = (
+        [f"Kept your edits, which the check did not cover: {', '.join(folder.kept)}."] if folder.kept else []
+    )
     return "\n".join([*export.summary(), checked, *kept])

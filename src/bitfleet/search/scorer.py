@@ -1,6 +1,5 @@
 """Accuracy of subnets under shared weights, and making one of them ready to deploy."""
 
-
 import numpy as np
 
 from bitfleet.data import Dataset, Split, align_labels

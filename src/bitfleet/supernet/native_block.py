@@ -100,9 +100,13 @@ class NativeBlock(torch.autograd.Function):
         )
         latent = latent.contiguous()
         KERNELS.pack_weights(passes.block, ffi.cast("float *", latent.data_ptr()))
-        in_norm = _BatchNorm(passes.run(KERNELS.sum_input, inputs), images * height * width, in_gamma, in_beta)
+        in_norm = _BatchNorm(
+            passes.run(KERNELS.sum_input, inputs), images * height * width, in_gamma, in_beta
+        )
         passes.bind(in_norm=in_norm.folded)
-        out_norm = _BatchNorm(passes.run(KERNELS.convolve, outputs), images * rows * columns, out_gamma, out_beta)
+        out_norm = _BatchNorm(
+            passes.run(KERNELS.convolve, outputs), images * rows * columns, out_gamma, out_beta
+        )
         passes.bind(out_norm=out_norm.folded)
         passes.run(KERNELS.activate)
         context.saved = layer, passes, in_norm, out_norm

@@ -58,9 +58,13 @@ def as_batch(images: NDArray[np.uint8], device: torch.device | str = "cpu") -> T
 
 def _starting_point(dataset: Dataset, base: Supernet | None, seed: int) -> Supernet:
     if base is None:
-        return untrained_supernet(SearchSpace.for_input(dataset.shape, len(dataset.labels)), dataset.labels, seed)
+        return untrained_supernet(
+            SearchSpace.for_input(dataset.shape, len(dataset.labels)), dataset.labels, seed
+        )
     if base.space.input_shape != dataset.shape:
-        raise BitfleetError(f"the supernet takes {base.space.input_shape} images, but the data has {dataset.shape}")
+        raise BitfleetError(
+            f"the supernet takes {base.space.input_shape} images, but the data has {dataset.shape}"
+        )
     fresh = untrained_supernet(replace(base.space, classes=len(dataset.labels)), dataset.labels, seed)
     head = () if base.labels == dataset.labels else ("head_weights", "head_bias")
     return replace(fresh, tensors=base.tensors | {name: fresh.tensors[name] for name in head})
@@ -117,7 +121,9 @@ def train(
     sandwich = Sandwich(ElasticNet(start).to(device))
     batches = _Batches(dataset.train, settings.seed)
     run = _identity(dataset.train, start, settings)
-    position = load_checkpoint(checkpoint, sandwich, run) if checkpoint and checkpoint.exists() else Position()
+    position = (
+        load_checkpoint(checkpoint, sandwich, run) if checkpoint and checkpoint.exists() else Position()
+    )
 
     last_step = (settings.epochs or float("inf")) * batches.per_epoch
     if settings.epochs is None and settings.minutes is None:
@@ -130,7 +136,9 @@ def train(
         batch = dataset.train[batches.rows(position.steps)]
         images = augment(as_batch(batch.images, device), settings.augmentation, settings.flip)
         rate = (FINE_TUNING_RATE if base else RATE) * rate_share(position.progress)
-        accuracy = sandwich.step(images, torch.tensor(batch.labels, device=device), rate, random.Random(step_seed))
+        accuracy = sandwich.step(
+            images, torch.tensor(batch.labels, device=device), rate, random.Random(step_seed)
+        )
 
         steps, seconds = position.steps + 1, time.monotonic() - began
         position = Position(steps, seconds, min(1, max(steps / last_step, seconds / last_second)))
