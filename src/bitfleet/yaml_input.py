@@ -217,7 +217,8 @@ def _explain(details: ErrorDetails) -> tuple[KeyPath, str]:
         return (*path, *getattr(context["error"], "path", ())), str(context["error"])
     if kind in ("literal_error", "enum"):
         return path, not_one_of(typed, re.findall("'([^']*)'", context["expected"]))
-    found = {dict: "keys with values", list: "a list"}.get(type(typed)) or quoted(typed)
+    containers: dict[type, str] = {dict: "keys with values", list: "a list"}
+    found = containers.get(type(typed)) or quoted(typed)
     if kind in ("model_type", "dict_type", "model_attributes_type"):
         return path, f"expected keys with values, like 'key: value', but found {found}"
     if kind in ("too_short", "string_too_short") and not typed:

@@ -94,8 +94,8 @@ def _read_rows(table: Path) -> list[tuple[int, str, str]]:
             break
         if named[0]:
             raise BitfleetError(f"{table}, line {line}: no column is headed label, class or category.")
-    picked = ((line, *("".join(cells[column : column + 1]) for column in columns)) for line, cells in rows)
-    return [(line, name, label) for line, name, label in picked if name or label]
+    picked = ((line, ["".join(cells[column : column + 1]) for column in columns]) for line, cells in rows)
+    return [(line, name, label) for line, (name, label) in picked if name or label]
 
 
 def _file_key(name: str) -> str:

@@ -81,7 +81,7 @@ class Check(NamedTuple):
 
 
 class Summary(NamedTuple):
-    count: int
+    subnets: int
     within_tolerance: int
     median_error: float
     worst_error: float

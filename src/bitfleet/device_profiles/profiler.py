@@ -93,8 +93,8 @@ def _measurement(log: ProbeLog, checks: list[Check]) -> Measurement:
     return Measurement(
         date=datetime.date.today().isoformat(),
         spread=round(timing_spread(log.timings), 3),
-        checked_subnets=summary.count,
-        within_10_percent=round(summary.within_tolerance / summary.count, 3),
+        checked_subnets=summary.subnets,
+        within_10_percent=round(summary.within_tolerance / summary.subnets, 3),
         median_error=round(summary.median_error, 3),
         worst_error=round(summary.worst_error, 3),
     )

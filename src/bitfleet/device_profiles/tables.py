@@ -69,9 +69,10 @@ def describe_result(profile: DeviceProfile, damaged_lines: int) -> str:
     cpu, measurement = profile.cpu, profile.measurement
     temperature = cpu.temperature_celsius
     about = [cpu.model, f"{profile.kernels} kernels", f"{SIZE.format(profile.ram_bytes)} of RAM"]
-    about += [cpu.governor and f"governor {cpu.governor}", temperature and f"{temperature:g} degrees C"]
+    about += [f"governor {cpu.governor}"] if cpu.governor else []
+    about += [f"{temperature:g} degrees C"] if temperature else []
     lines = [
-        ", ".join(part for part in about if isinstance(part, str) and part),
+        ", ".join(filter(None, about)),
         f"Binary convolutions: {MAC_RATE.format(profile.rates.binary_macs)}. "
         f"Float stem: {MAC_RATE.format(profile.rates.float_macs)}.",
         f"Timings spread by {measurement.spread:.1%} (90th percentile over median).",
@@ -103,10 +104,10 @@ def checks_table(checks: Sequence[Check]) -> Table:
     rows = [
         (
             method,
-            f"{summary.within_tolerance} of {summary.count}",
+            f"{summary.within_tolerance} of {summary.subnets}",
             f"{summary.median_error:.1%}",
             f"{summary.worst_error:.1%}",
-            f"{summary.exact_memory} of {summary.count}",
+            f"{summary.exact_memory} of {summary.subnets}",
         )
         for method, summary in summaries.items()
     ]

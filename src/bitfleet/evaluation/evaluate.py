@@ -21,7 +21,7 @@ from bitfleet.evaluation.subject import Learner, Subject, load_subject
 from bitfleet.model import Model, bundled_supernets, load_supernet
 from bitfleet.runtime import METHODS as NATIVE_METHODS
 
-NAMED_DATA = {FASHION_LABELS: "fashion-mnist", CIFAR10_LABELS: "cifar10"}
+NAMED_DATA: dict[tuple[str, ...], str] = {FASHION_LABELS: "fashion-mnist", CIFAR10_LABELS: "cifar10"}
 UNADAPTED = MethodChoice("source", False, {})
 TORCH_CHUNK_FRAMES = 64  # small, so that progress shows
 

@@ -81,7 +81,7 @@ def _compile_and_run(compiler: list[str], folder: Path, frames: Array) -> list[C
 
 
 def check_export(sources: dict[str, str], runtime: Runtime, memory: dict[str, Memory]) -> str:
-    """Raise unless `sources` compute what the fresh `runtime` does. Returns a sentence on what was checked."""
+    """Raise unless `sources` compute what the fresh `runtime` does. Returns what was checked."""
     architecture = runtime.architecture
     count = int(np.clip(MOST_MACS / architecture.macs, FEWEST_FRAMES, MOST_FRAMES))
     frames = check_images(runtime.input_shape, count)
@@ -91,7 +91,7 @@ def check_export(sources: dict[str, str], runtime: Runtime, memory: dict[str, Me
         found = find_compiler(folder)
         if found is None:
             read_back = Runtime(read_model_file(sources), runtime.method, **runtime.settings)
-            require_agreement(read_back.run(frames), native, architecture)
+            require_agreement(read_back.run(frames), native)
             return (
                 "Not compiled: no C compiler for this computer was found (tried $CC, cc, gcc, clang and "
                 "ziglang). Checked only that the model array, read back from the source, gives the same "
@@ -103,7 +103,7 @@ def check_export(sources: dict[str, str], runtime: Runtime, memory: dict[str, Me
     for output in outputs:
         if output.logits.shape != native.shape or output.arena_bytes != memory[output.kernels].arena_bytes:
             raise _failure(f"its {output.kernels} build does not match the plan. This is a fault in bitfleet")
-    agreement = min(require_agreement(output.logits, native, architecture) for output in outputs)
+    agreement = min(require_agreement(output.logits, native) for output in outputs)
     is_exact = all(np.array_equal(output.logits, native) for output in outputs)
     kernels = " and ".join(dict.fromkeys(output.kernels for output in outputs))
     outcome = f"{count} generated frames give its logits bit for bit" if is_exact else str(agreement)

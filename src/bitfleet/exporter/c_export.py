@@ -17,7 +17,7 @@ from bitfleet.runtime.native import lib
 
 
 class CExport:
-    """An export in memory. A gradient method trains as many blocks as fit `ram_budget`, on every processor."""
+    """An export in memory. A gradient method trains the blocks that fit `ram_budget`, on any processor."""
 
     def __init__(self, model: Model, method: str = "prior-norm", ram_budget: int | None = None) -> None:
         # Metadata would cost flash, and may name the user's own folders.

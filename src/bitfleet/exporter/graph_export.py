@@ -77,7 +77,7 @@ def reference_runtime(model: ModelSource, adaptive: bool, state: StrPath | bytes
 def encode_graph(runtime: Runtime, format: str) -> bytes:
     """The unchecked file that does what a `reference_runtime` does."""
     graph = new_graph(format)
-    metadata = describe(runtime.model) | {
+    metadata: dict[str, Any] = describe(runtime.model) | {
         "runtime": RUNTIMES[format],
         "inputs": {"image": "float32 [1, height, width, channels]: the preprocessed pixels divided by 255"},
     }

@@ -73,7 +73,7 @@ def streak(planes: np.ndarray, radius: float, sigma: float, degrees: np.ndarray)
     right = np.ceil(steps * np.cos(angles) - 0.5).astype(np.intp) + margin
 
     padded = np.pad(planes, ((0, 0), (0, 0), (margin, margin), (margin, margin)), "edge")
-    shifts = sliding_window_view(padded, planes.shape[2:], axis=(2, 3))  # type: ignore[call-overload]
+    shifts = sliding_window_view(padded, planes.shape[2:], axis=(2, 3))
     images = np.arange(len(planes))
     total = np.zeros(planes.shape, np.float32)
     for weight, rows, columns in zip(weights, down, right, strict=True):

@@ -82,7 +82,7 @@ def _frost_crops(channels: int, height: int, width: int) -> np.ndarray:
         tint = np.array([-0.6, 0.1, 0.4], np.float32)[:, None, None] * blueness
         colour = (level + deviation * ice + tint)[None]
         panes.append(truncate(colour if channels == 3 else grey(colour))[0])
-    return sliding_window_view(np.stack(panes), (height, width), axis=(2, 3))  # type: ignore[call-overload]
+    return sliding_window_view(np.stack(panes), (height, width), axis=(2, 3))
 
 
 def _ice(random: ImageRandom, side: int) -> np.ndarray:
