@@ -7,27 +7,12 @@ import threading
 import numpy as np
 import pytest
 
-from bitfleet.model import Architecture, Block, SearchSpace, Stem, random_model
+from bitfleet.model import SearchSpace, random_model
 from bitfleet.model.model_file import encode_model
 from bitfleet.runtime import Runtime, available_kernels
 from bitfleet.runtime.probes import kernel_rates, layer_times
 
 VECTOR_KERNELS = available_kernels()[1:]
-
-
-def odd_architecture(rng, least_side, most_side):
-    """Any kernel, group, stride and change of width that the core accepts."""
-    shape = (rng.randint(least_side, most_side), rng.randint(least_side, most_side), rng.randint(1, 4))
-    kernel = rng.randint(1 if most_side < 30 else 3, 5)
-    stem = Stem(rng.choice([32, 64, 96]), kernel, rng.randint(1 if most_side < 30 else 3, kernel))
-    blocks, width = [], stem.width
-    for _ in range(rng.randint(1, 4)):
-        block = Block(
-            rng.choice([32, 64, 96, 192]), rng.choice([1, 3, 5]), rng.randint(1, 3), rng.randint(1, 2)
-        )
-        blocks.append(block if block.fits(width) else block._replace(groups=1))
-        width = block.width
-    return Architecture(shape, rng.randint(2, 21), stem, tuple(blocks))
 
 
 def outcome(model, images, **options):
@@ -36,7 +21,7 @@ def outcome(model, images, **options):
 
 
 @pytest.mark.parametrize("kernels", VECTOR_KERNELS)
-def test_vector_kernels_give_the_scalar_bits(kernels, noise):
+def test_vector_kernels_give_the_scalar_bits(kernels, noise, odd_architecture):
     for seed in range(40):
         architecture = odd_architecture(random.Random(seed), 5, 21)
         model, images = encode_model(random_model(architecture, seed)), noise(2, architecture.input_shape)
@@ -46,7 +31,7 @@ def test_vector_kernels_give_the_scalar_bits(kernels, noise):
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_threads_change_no_bit(kernels, noise, seed):
+def test_threads_change_no_bit(kernels, noise, odd_architecture, seed):
     architecture = odd_architecture(random.Random(seed), 64, 90)
     model, images = encode_model(random_model(architecture, seed)), noise(2, architecture.input_shape)
     threads = [2, 3, 8, 100][seed % 4]

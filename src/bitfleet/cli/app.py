@@ -1,7 +1,6 @@
 """The `bitfleet` and `simulate` commands."""
 
 import importlib
-import importlib.util
 import os
 import sys
 from collections.abc import Callable
@@ -55,8 +54,7 @@ def _options(
 
 
 for _name in COMMANDS:
-    if importlib.util.find_spec(f"bitfleet.cli.{_name}"):
-        app.command(_name)(_command(_name))
+    app.command(_name)(_command(_name))
 
 
 def _run(application: typer.Typer) -> None:

@@ -1,0 +1,137 @@
+/* fuzz_loaders SEED ROUNDS MODEL: damages a model and each method's state, gives them a right checksum,
+ * and runs whatever is accepted. Buffers have their exact size, so that a sanitiser sees any overrun. */
+#include "bitfleet_tools.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { HEADER_BYTES = 160, MOST_ARENA_BYTES = 8 << 20, STEPS = 3 };
+
+typedef struct file {
+    uint8_t *bytes;
+    size_t size;
+} file;
+
+static uint64_t random_state;
+
+static uint32_t below(size_t limit) {
+    random_state = random_state * 6364136223846793005u + 1442695040888963407u;
+    return (uint32_t)((random_state >> 32) % limit);
+}
+
+static uint32_t odd_word(uint32_t old) {
+    static const uint32_t EDGES[] = {0, 1, 2, 3, 31, 32, 33, 64, 255, 256, 1024, 65535, 65536, 0x7FFFFFFF, 0x80000000,
+                                     0xFFFFFFFF, 0x7F7FFFFF, 0xFF7FFFFF, 0x7F800000, 0x7FC00000, 0x00800000, 0xBF800000};
+    switch (below(4)) {
+    case 0: return EDGES[below(sizeof EDGES / sizeof *EDGES)];
+    case 1: return old + below(5) - 2;
+    case 2: return below(2) ? old * 2 : old / 2;
+    default: return old ^ UINT32_C(1) << below(32);
+    }
+}
+
+static file damaged(file whole, uint32_t magic, uint32_t version) {
+    size_t size = whole.size;
+    if (below(8) == 0) size = below(2) ? 1 + below(size) : size + below(64) - 32;
+    file copy = {calloc(size, 1), size};
+    memcpy(copy.bytes, whole.bytes, size < whole.size ? size : whole.size);
+    /* Counts and sizes lie at the ends of a file. */
+    for (int edits = 1 + (int)below(3); edits > 0 && size >= 4; edits--) {
+        size_t words = size / 4, edge = words < HEADER_BYTES / 4 ? words : HEADER_BYTES / 4;
+        size_t place = below(2) ? below(edge) : below(2) ? words - 1 - below(edge) : below(words);
+        uint32_t word;
+        memcpy(&word, copy.bytes + 4 * place, 4);
+        word = odd_word(word);
+        memcpy(copy.bytes + 4 * place, &word, 4);
+    }
+    bf_seal(copy.bytes, size, magic, version);
+    return copy;
+}
+
+/* Updates come every frame or two, so that a few steps reach them. */
+static bf_config quick_config(bf_method_id method) {
+    bf_config config = bf_default_config(method);
+    config.kernels = below(2) ? BF_KERNELS_BEST : BF_KERNELS_SCALAR;
+    config.settings.window = config.settings.batch = 2;
+    config.settings.low_capacity = config.settings.high_capacity = 2;
+    return config;
+}
+
+/* NULL if the model is refused. Otherwise free `*arena` afterwards. */
+static bf_runtime *open_model(file model, bf_method_id method, void **arena) {
+    bf_config config = quick_config(method);
+    bf_shape shape;
+    bf_memory memory;
+    bf_runtime *runtime;
+    if (bf_read_shape(model.bytes, model.size, &shape) || bf_plan_memory(&shape, &config, &memory)) return NULL;
+    if (memory.arena_bytes > MOST_ARENA_BYTES) return NULL;
+    *arena = aligned_alloc(BF_ARENA_ALIGNMENT, memory.arena_bytes);
+    if (bf_open(model.bytes, model.size, &config, *arena, memory.arena_bytes, &runtime) == BF_OK) return runtime;
+    free(*arena);
+    return NULL;
+}
+
+static void use(bf_runtime *runtime) {
+    const bf_shape *shape = bf_get_shape(runtime);
+    size_t pixels = (size_t)shape->height * shape->width * shape->channels;
+    uint8_t *image = malloc(pixels);
+    float *logits = malloc(shape->classes * sizeof(float));
+    for (int step = 0; step < STEPS; step++) {
+        for (size_t i = 0; i < pixels; i++) image[i] = (uint8_t)below(256);
+        bf_step(runtime, image, logits);
+        if (bf_top_class(logits, shape->classes) >= shape->classes) abort();
+    }
+    for (uint32_t index = 0; index <= shape->classes; index++) {
+        const char *label = bf_label(runtime, index);
+        if (label && strlen(label) > MOST_ARENA_BYTES) abort();
+    }
+    free(image);
+    free(logits);
+}
+
+static file save(const bf_runtime *runtime) {
+    file state = {malloc(bf_state_bytes(runtime)), bf_state_bytes(runtime)};
+    if (bf_save_state(runtime, state.bytes, state.size)) abort();
+    return state;
+}
+
+static int try_model(file whole, bf_method_id method) {
+    file model = damaged(whole, BF_MODEL_MAGIC, BF_MODEL_VERSION);
+    void *arena;
+    bf_runtime *runtime = open_model(model, method, &arena);
+    if (runtime) use(runtime), free(arena);
+    free(model.bytes);
+    return runtime != NULL;
+}
+
+static int try_state(file model, bf_method_id method) {
+    void *arena;
+    bf_runtime *runtime = open_model(model, method, &arena);
+    use(runtime);
+    file whole = save(runtime), state = damaged(whole, BF_STATE_MAGIC, BF_STATE_VERSION);
+    bf_config config;
+    bf_read_state_config(state.bytes, state.size, &config);
+    int is_accepted = bf_load_state(runtime, state.bytes, state.size) == BF_OK;
+    file after = save(runtime);
+    if (!is_accepted && memcmp(after.bytes, whole.bytes, whole.size)) abort();
+    if (is_accepted) use(runtime);
+    free(whole.bytes), free(state.bytes), free(after.bytes), free(arena);
+    return is_accepted;
+}
+
+int main(int count, char **arguments) {
+    static _Alignas(BF_ARENA_ALIGNMENT) uint8_t bytes[1 << 20];
+    FILE *source = count == 4 ? fopen(arguments[3], "rb") : NULL;
+    if (!source) return 2;
+    file model = {bytes, fread(bytes, 1, sizeof bytes, source)};
+    fclose(source);
+    random_state = (uint64_t)atoi(arguments[1]);
+    int models = 0, states = 0;
+    for (int round = atoi(arguments[2]); round > 0; round--) {
+        models += try_model(model, (bf_method_id)(round % BF_METHOD_COUNT));
+        states += try_state(model, (bf_method_id)(round % BF_METHOD_COUNT));
+    }
+    printf("%d %d\n", models, states);
+    return 0;
+}

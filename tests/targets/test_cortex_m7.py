@@ -1,0 +1,90 @@
+"""The C export on an emulated Cortex-M7 with 256 KiB of RAM and read-only flash."""
+
+import math
+import re
+
+import numpy as np
+import pytest
+
+from bitfleet.device_profiles.probe_log import parse_log
+from bitfleet.device_profiles.profiler import profile_from_log
+from bitfleet.exporter.c_check import CheckOutput
+from bitfleet.exporter.c_export import CExport
+from bitfleet.exporter.c_folder import write_tree
+from bitfleet.exporter.c_sources import STACK_BYTES
+from bitfleet.runtime import METHODS, Runtime
+
+pytestmark = pytest.mark.slow
+
+RAM_START, RAM_BYTES = 0x20000000, 256 * 1024
+LINKED_STACK_BYTES = 8 * 1024
+ARENA_BUDGET = 240 * 1024
+
+
+class Board:
+    """One build folder for all tests, so that the core is compiled once."""
+
+    def __init__(self, folder, run):
+        self.folder, self.run = folder, run
+
+    def build(self, export, program):
+        changed = {
+            name: text
+            for name, text in export.sources.items()
+            if not (self.folder / name).exists() or (self.folder / name).read_text() != text
+        }
+        write_tree(self.folder, changed)
+        toolchain = self.folder / "boards/cortex-m7.cmake"
+        self.run("cmake", "-B", "build", "--toolchain", toolchain, cwd=self.folder)
+        self.run("cmake", "--build", "build", "--target", program, cwd=self.folder)
+        return self.folder / "build" / program
+
+    def boot(self, program, *options):
+        machine = ["-M", "mps2-an500", "-nographic", "-semihosting", *options]
+        return self.run("qemu-system-arm", *machine, "-kernel", program, cwd=self.folder, input=b"").decode()
+
+    def symbols(self, program):
+        """Each name's address and size."""
+        rows = map(str.split, self.run("arm-none-eabi-nm", "-S", program).decode().splitlines())
+        return {row[3]: (int(row[0], 16), int(row[1], 16)) for row in rows if len(row) == 4}
+
+
+@pytest.fixture(scope="module")
+def board(tmp_path_factory, require, run):
+    require("cmake", "arm-none-eabi-gcc", "qemu-system-arm")
+    return Board(tmp_path_factory.mktemp("m7"), run)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_it_adapts_as_the_host_does_in_the_planned_memory(board, model, noisy_frames, method):
+    export = CExport(model, method, ARENA_BUDGET)
+    program = board.build(export, "check")
+    (board.folder / "frames.bin").write_bytes(noisy_frames.tobytes())
+    printed = board.boot(program)
+
+    logits = CheckOutput.parse(printed).logits
+    np.testing.assert_array_equal(logits, export.runtime.run(noisy_frames))
+    assert np.array_equal(logits, Runtime(model, "source").run(noisy_frames)) == (method == "source")
+    assert int(re.search(r"stack (\d+)", printed)[1]) <= STACK_BYTES
+
+    symbols, arena_bytes = board.symbols(program), export.memory["scalar"].arena_bytes
+    assert not {"malloc", "_malloc_r", "_sbrk"} & symbols.keys()
+    assert symbols["bf_model_arena"][1] == arena_bytes
+    address, size = symbols["bf_model_file"]
+    assert address < RAM_START and 0 <= size - len(export.model_file) < 4
+    _, data, zeroed = map(int, board.run("arm-none-eabi-size", program).splitlines()[1].split()[:3])
+    planned = arena_bytes + LINKED_STACK_BYTES + math.prod(model.architecture.input_shape) + 4 * 10
+    assert 0 <= data + zeroed - planned < 256  # the board's and the C library's own variables
+    assert data + zeroed <= RAM_BYTES
+
+
+def test_the_probes_serial_output_becomes_a_profile(board, model):
+    # With the clock tied to the instruction count, the result does not depend on this machine's load.
+    printed = board.boot(board.build(CExport(model), "profile"), "-icount", "shift=6")
+    profile, checks = profile_from_log(
+        parse_log(printed.splitlines(), "log"), "m7", "in a test", None
+    )
+    assert profile.kernels == "scalar"
+    assert "emulated" in profile.cpu.model
+    assert len(checks) >= 10
+    assert all(check.predicted_ram_bytes == check.timing.ram_bytes for check in checks)
