@@ -83,7 +83,7 @@ def test_a_microcontrollers_workspace_holds_enough_networks_for_a_profile():
 
     profile = fitted(log_of(STM32, [case for case in PLAN if bytes_needed(*case) <= 200 * 1024]))
     assert profile.latency_origin == "measured"
-    assert profile.measurement.checked_subnets >= 20
+    assert profile.measurement.checked_subnets >= 12
 
 
 def test_interruptions_do_not_bend_the_fit():

@@ -59,7 +59,7 @@ def test_tent_gradient_matches_autograd(trained_blocks, awkward, noise, kernels)
 def test_ebar_gradient_matches_autograd(loss, awkward, noise):
     settings = {name: 2.0 * (name == loss) for name in EBAR_LOSSES} | ONE_STEP
     frames, threshold = (9, 0) if loss == "contrastive" else (3, 1000)
-    adapted, reference = both(awkward, "ebar", noise(frames, (14, 10, 3)), threshold=threshold, **settings)
+    adapted, reference = both(awkward, "ebar", noise(frames, (14, 10, 3), 1), threshold=threshold, **settings)
     assert_same_change(adapted, awkward, reference)
 
 

@@ -6,7 +6,9 @@ from PIL import Image
 
 from bitfleet import Runtime
 from bitfleet.device_profiles import estimate_cost, load_profile
+from bitfleet.model import load_supernet
 from bitfleet.model.model_file import load_model
+from bitfleet.runtime import plan_memory
 from bitfleet.simulator import load_fleet
 from bitfleet.simulator.device import Device
 
@@ -116,9 +118,11 @@ def test_update_spikes_show_in_the_tail_and_hold_frames_up(fleet_file, run_fleet
     assert 0 < rushed["frames_dropped"] < 150
 
 
-def test_auto_takes_the_most_accurate_method_that_fits(fleet_file, run_fleet):
+def test_auto_takes_the_most_accurate_method_that_fits(fleet_file, run_fleet, tiny_supernet):
+    smallest = load_supernet(tiny_supernet).space.smallest()
+    budget = f"budget: {{ram: {plan_memory(smallest, 'ebar', 'scalar', 1).total_bytes - 1} B}}"
     results = run_fleet(
-        fleet_file("name: a, profile: stm32h747, method: auto, budget: {ram: 40 KiB}, stream: {frames: 60}")
+        fleet_file(f"name: a, profile: stm32h747, method: auto, {budget}, stream: {{frames: 60}}")
     )
     tried = {trial["method"]: trial for trial in results["groups"][0]["methods_tried"]}
     assert "smallest budget that would do" in tried["ebar"]["error"]

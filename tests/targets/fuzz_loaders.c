@@ -21,8 +21,10 @@ static uint32_t below(size_t limit) {
 }
 
 static uint32_t odd_word(uint32_t old) {
-    static const uint32_t EDGES[] = {0, 1, 2, 3, 31, 32, 33, 64, 255, 256, 1024, 65535, 65536, 0x7FFFFFFF, 0x80000000,
-                                     0xFFFFFFFF, 0x7F7FFFFF, 0xFF7FFFFF, 0x7F800000, 0x7FC00000, 0x00800000, 0xBF800000};
+    static const uint32_t EDGES[] = {0,          1,          2,          3,          31,         32,
+                                     33,         64,         255,        256,        1024,       65535,
+                                     65536,      0x7FFFFFFF, 0x80000000, 0xFFFFFFFF, 0x7F7FFFFF, 0xFF7FFFFF,
+                                     0x7F800000, 0x7FC00000, 0x00800000, 0xBF800000};
     switch (below(4)) {
     case 0: return EDGES[below(sizeof EDGES / sizeof *EDGES)];
     case 1: return old + below(5) - 2;
@@ -64,10 +66,12 @@ static bf_runtime *open_model(file model, bf_method_id method, void **arena) {
     bf_shape shape;
     bf_memory memory;
     bf_runtime *runtime;
-    if (bf_read_shape(model.bytes, model.size, &shape) || bf_plan_memory(&shape, &config, &memory)) return NULL;
+    if (bf_read_shape(model.bytes, model.size, &shape) || bf_plan_memory(&shape, &config, &memory))
+        return NULL;
     if (memory.arena_bytes > MOST_ARENA_BYTES) return NULL;
     *arena = aligned_alloc(BF_ARENA_ALIGNMENT, memory.arena_bytes);
-    if (bf_open(model.bytes, model.size, &config, *arena, memory.arena_bytes, &runtime) == BF_OK) return runtime;
+    if (bf_open(model.bytes, model.size, &config, *arena, memory.arena_bytes, &runtime) == BF_OK)
+        return runtime;
     free(*arena);
     return NULL;
 }

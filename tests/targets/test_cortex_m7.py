@@ -81,9 +81,7 @@ def test_it_adapts_as_the_host_does_in_the_planned_memory(board, model, noisy_fr
 def test_the_probes_serial_output_becomes_a_profile(board, model):
     # With the clock tied to the instruction count, the result does not depend on this machine's load.
     printed = board.boot(board.build(CExport(model), "profile"), "-icount", "shift=6")
-    profile, checks = profile_from_log(
-        parse_log(printed.splitlines(), "log"), "m7", "in a test", None
-    )
+    profile, checks = profile_from_log(parse_log(printed.splitlines(), "log"), "m7", "in a test", None)
     assert profile.kernels == "scalar"
     assert "emulated" in profile.cpu.model
     assert len(checks) >= 10

@@ -23,6 +23,7 @@ class Ebar(GradientMethod):
 
     class Settings(GradientSettings, ResetSettings):
         statistics: StreamingRule = "auto"
+        learning_rate: settings.Share = 1e-5
         low_capacity: settings.Capacity = 2  # M
         high_capacity: settings.Capacity = 8  # N
         threshold: settings.NonNegative = 6.2 / math.log(1000)  # epsilon, as a share of ln(classes)

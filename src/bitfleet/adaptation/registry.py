@@ -43,7 +43,7 @@ def method_class(name: str) -> type[Method]:
         if error.name != "torch":
             raise
         raise BitfleetError(
-            f"the torch version of {name!r} needs torch: pip install 'bitfleet[train]'"
+            f"this version of {name} needs torch. In bitfleet's folder, run: pip install '.[train]'"
         ) from None
     found: type[Method] = getattr(module, _CLASSES[name])
     return found

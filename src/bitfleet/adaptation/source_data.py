@@ -1,5 +1,6 @@
 """What a method may know of the training distribution before the stream begins."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -21,6 +22,7 @@ class ClassTables(NamedTuple):
 
     mean: Tensor
     square: Tensor
+    spread: Tensor  # [channels]: the variance of one image's mean about its class's
 
 
 class SourceData:
@@ -67,23 +69,26 @@ class SourceData:
 
     def _measure_tables(self) -> ClassTables:
         network = self._network
-        sums: dict[int, Tensor] = {}
-        counts: dict[int, int] = {}
+        totals: dict[int, Tensor] = {}
+        counts: Counter[int] = Counter()
         for images, labels in self._checked_batches():
-            for label in labels.unique().tolist():
-                members = images[labels == label]
-                output = network(members, observe=True)
-                moments = torch.stack([network.observed_mean, network.observed_square])
-                sums[label] = len(members) * moments + sums.get(label, 0)
-                counts[label] = len(members) + counts.get(label, 0)
+            for image, label in zip(images, labels.tolist(), strict=True):
+                output = network(image[None], observe=True)
+                mean = network.observed_mean.double()
+                totals[label] = torch.stack([mean, network.observed_square, mean**2]) + totals.get(label, 0)
+                counts[label] += 1
             _check_labels(labels, output)
+        overall = torch.stack(list(totals.values())).sum(0) / counts.total()
+        if freedom := counts.total() - len(counts):
+            scatter = [total[2] - total[0] ** 2 / counts[label] for label, total in totals.items()]
+            spread = torch.stack(scatter).sum(0) / freedom
+        else:
+            spread = overall[2] - overall[0] ** 2
         # A class without examples is given the overall moments.
-        overall = torch.stack(list(sums.values())).sum(0) / sum(counts.values())
-        rows = [
-            sums[label] / counts[label] if label in sums else overall
-            for label in range(output.logits.shape[1])
-        ]
-        return ClassTables(*torch.stack(rows, dim=1))
+        classes = range(output.logits.shape[1])
+        rows = [totals[label] / counts[label] if label in totals else overall for label in classes]
+        mean, square, _ = torch.stack(rows, dim=1).float()
+        return ClassTables(mean, square, spread.clamp(min=0).float())
 
     def _checked_batches(self) -> Iterator[tuple[Tensor, Tensor]]:
         empty = True

@@ -17,8 +17,12 @@ def subnet_network(
     def tensor(array: np.ndarray) -> torch.Tensor:
         return torch.tensor(array, device=network.device)
 
-    means = [norm.class_mean for norm in model.norms if norm.class_mean is not None]
-    squares = [norm.class_square for norm in model.norms if norm.class_square is not None]
-    tables = ClassTables(tensor(np.hstack(means)), tensor(np.hstack(squares))) if means else None
+    stored = [
+        (norm.class_mean, norm.class_square, norm.spread) for norm in model.norms if norm.spread is not None
+    ]
+    tables = (
+        ClassTables(*(tensor(np.hstack(parts)) for parts in zip(*stored, strict=True))) if stored else None
+    )
     adapter = tensor(model.adapter.down), tensor(model.adapter.up)
-    return network, SourceData(network, batches, tables, adapter, model.architecture.prior_norm_count)
+    early_norms = len(stored) or model.architecture.prior_norm_count
+    return network, SourceData(network, batches, tables, adapter, early_norms)

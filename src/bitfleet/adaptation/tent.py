@@ -21,7 +21,6 @@ class Tent(WindowedMethod):
 
     class Settings(WindowSettings):
         statistics: StreamingRule | Literal["window"] = "auto"
-        learning_rate: settings.Share = 1e-3
         anchor: settings.Share = 0.02
 
     def _start(self) -> None:

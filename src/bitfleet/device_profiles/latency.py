@@ -22,7 +22,7 @@ DEFAULT_COSTS_IN_FLOAT_MACS = {
     "unpaired_mac": 0,
     "head_mac": 2,
     "observed_value": 2,
-    "adapted_channel": 40,
+    "adapted_channel": 80,
     "backward_value": 20,
     "backward_weight": 0.5,
     "backward_idle_mac": 0,

@@ -8,10 +8,14 @@ from typing import NamedTuple
 from bitfleet.device_profiles.work import GRADIENT_METHODS
 from bitfleet.errors import BitfleetError
 from bitfleet.model import Architecture, Block, SearchSpace, Stem
-from bitfleet.runtime import METHODS
+from bitfleet.runtime import METHODS, flash_bytes, plan_memory
 
 CHECKED_SUBNETS = 50
 CHECKED_WITH_EACH_OTHER_METHOD = 6
+# A microcontroller's probe holds each model in RAM, where few random subnets fit. So some small ones are added.
+CHECKED_SMALL_SUBNETS = 12
+SMALL_BYTES = 190 * 1024
+MOST_DRAWS = 600
 BUNDLED_SPACES = (SearchSpace.for_input((32, 32, 3), 10), SearchSpace.for_input((28, 28, 1), 10))
 _FIELDS_BEFORE_BLOCKS = 13
 
@@ -53,10 +57,18 @@ def make_plan(spaces: Sequence[SearchSpace] = BUNDLED_SPACES, seed: int = 0) -> 
         networks += [_lopsided_network(rng) for _ in range(10 if learns else 20)]
         for index, network in enumerate(networks):
             plan.append(Case(network, method, index < checks, learns and index % 2 == 1))
+    small = filter(_is_small, (spaces[draw % len(spaces)].sample(rng) for draw in range(MOST_DRAWS)))
+    taken = {case.architecture for case in plan}
+    for network in list(dict.fromkeys(each for each in small if each not in taken))[:CHECKED_SMALL_SUBNETS]:
+        plan.append(Case(network, "prior-norm", True))
     checked = {case.architecture for case in plan if case.is_check}
     plan = [case for case in plan if case.is_check or case.architecture not in checked]
     rng.shuffle(plan)
     return plan
+
+
+def _is_small(network: Architecture) -> bool:
+    return flash_bytes(network) + plan_memory(network, "prior-norm", "scalar").total_bytes <= SMALL_BYTES
 
 
 def _distinct_subnets(spaces: Sequence[SearchSpace], rng: random.Random) -> Iterator[Architecture]:

@@ -9,6 +9,7 @@ import numpy as np
 from bitfleet.exporter.graph import Affine, Array, Graph, Tensor
 from bitfleet.exporter.network import add_network
 from bitfleet.model import NORM_EPSILON, Model, Norm
+from bitfleet.model import prior_rule as rule
 from bitfleet.runtime import Runtime
 
 _ONE_HOT_GAIN = 2.0**20  # a softmax this steep is an argmax, which XNNPACK lacks
@@ -21,7 +22,7 @@ def _adapted_norms(model: Model) -> list[Norm]:
 def native_state(runtime: Runtime) -> Array:
     """The running averages of a `prior-norm` runtime, with which its saved state ends."""
     channels = sum(len(norm.gamma) for norm in _adapted_norms(runtime.model))
-    return np.frombuffer(runtime.state_bytes(), "<f4")[-4 * channels :]
+    return np.frombuffer(runtime.state_bytes(), "<f4")[-(5 * channels + runtime.classes) :]
 
 
 class PriorNorm:
@@ -36,9 +37,15 @@ class PriorNorm:
         self._frame_means: list[Tensor] = []
         self._frame_squares: list[Tensor] = []
 
+        self._gates = rule.judged_together([len(norm.gamma) for norm in runtime.model.norms], self.count)
+        self._spread = self._source("spread") + rule.LEAST_SPREAD * self._source("variance") + NORM_EPSILON
+
         start = native_state(runtime)
         self._state = graph.vector_input("state", len(start))
-        self._averages = self._state + start
+        channels = sum(self._widths)
+        self._moments, self._scene, self._shares = graph.split(
+            self._state + start, [4 * channels, channels, runtime.classes]
+        )
         scales, shifts = (graph.split(part, self._widths) for part in self._mapped_norms())
         self._affines = list(map(Affine, scales, shifts))
 
@@ -49,22 +56,57 @@ class PriorNorm:
 
     def next_state(self, logits: Tensor) -> Tensor:
         graph = self._graph
+        frame_mean = graph.concatenate(self._frame_means)
+        change = frame_mean - self._scene
+        distance = graph.dense(change * change, 0.5 / (self._spread[None] * change.channels))
+        weight = self._share_of_one((distance - rule.SAME_SCENE) / (rule.NEW_SCENE - rule.SAME_SCENE))
+        rate = weight * self._settings["rate"]
+
+        likeliest = self._one_hot(logits + self._shares * self._shares * rule.HABIT)
         tables = np.concatenate([self._source("class_mean"), self._source("class_square")], axis=1)
-        expected = graph.dense(graph.softmax(logits * _ONE_HOT_GAIN), tables.T)
-        targets = graph.concatenate([*self._frame_means, *self._frame_squares, expected])
-        return self._state + (targets - self._averages) * self._settings["rate"]
+        targets = graph.concatenate([frame_mean, *self._frame_squares, graph.dense(likeliest, tables.T)])
+        steps = [
+            (targets - self._moments) * rate,
+            change * weight,
+            (self._one_hot(logits) - self._shares) * rate,
+        ]
+        return self._state + graph.concatenate(steps)
 
     def _mapped_norms(self) -> tuple[Tensor, Tensor]:
         """The scale and shift that map each input back to the source and apply the source's norm."""
         graph = self._graph
         observed, observed_square, expected, expected_square = graph.split(
-            self._averages, [sum(self._widths)] * 4
+            self._moments, [sum(self._widths)] * 4
         )
         stretch = graph.sqrt(
-            self._variance(expected, expected_square) / self._variance(observed, observed_square)
+            self._variance(observed, observed_square) / self._variance(expected, expected_square)
         )
+        offset = observed - expected
+        trust = self._trusted_share(offset, stretch, expected - self._source("mean"))
         source_scale, source_shift = np.concatenate([norm.folded() for norm in self._norms], axis=1)
-        return stretch * source_scale, (expected - observed * stretch) * source_scale + source_shift
+        scale = source_scale / ((stretch - 1.0) * trust + 1.0)
+        return scale, expected * source_scale + source_shift - (expected + offset * trust) * scale
+
+    def _trusted_share(self, offset: Tensor, stretch: Tensor, imbalance: Tensor) -> Tensor:
+        graph = self._graph
+        members = np.zeros((len(self._gates), offset.channels))
+        for row, (part, _) in zip(members, self._gates, strict=True):
+            row[part] = 1
+        averaging = members / members.sum(1, keepdims=True)
+        weights = np.array([[weight] for _, weight in self._gates])
+
+        change = (stretch - 1.0) / (stretch + 1.0)
+        shift = graph.dense(offset * offset / self._spread + change * change * rule.STRETCH_WEIGHT, averaging)
+        chance = self._settings["rate"] / 2 + rule.TOLERATED_SHIFT
+        explained = graph.dense(imbalance * imbalance, averaging * weights / self._spread) + chance
+        trust = self._share_of_one((1.0 - explained / (shift + NORM_EPSILON)) * rule.GATE_STEEPNESS)
+        return graph.dense(trust, members.T)
+
+    def _share_of_one(self, x: Tensor) -> Tensor:
+        return self._graph.combine("minimum", self._graph.combine("maximum", x, 0.0), 1.0)
+
+    def _one_hot(self, scores: Tensor) -> Tensor:
+        return self._graph.softmax(scores * _ONE_HOT_GAIN)
 
     def _variance(self, mean: Tensor, square: Tensor) -> Tensor:
         return self._graph.combine("maximum", square - mean * mean, 0.0) + NORM_EPSILON

@@ -12,6 +12,7 @@ Shape = tuple[int, int, int]  # height, width, channels
 CHANNEL_STEP = 32  # one machine word of binary channels
 KERNELS = (1, 3, 5)
 _BLOCK_TEXT = re.compile(r"(\d{1,5})k(\d)(?:g(\d{1,3}))?(?:s(\d))?")
+FEW_CLASSES = 32
 
 
 class Stem(NamedTuple):
@@ -121,8 +122,9 @@ class Architecture:
 
     @property
     def prior_norm_count(self) -> int:
-        """How many leading norms `prior-norm` adapts: early ones take the shift, late ones hold the class."""
-        return 1 + 2 * ((len(self.blocks) + 1) // 2)
+        """How many leading norms `prior-norm` adapts. Class tables grow with the classes: many get half."""
+        blocks = len(self.blocks)
+        return 2 * blocks + 2 if self.classes <= FEW_CLASSES else 2 * (blocks // 2 + 1)
 
     @property
     def adapter_rank(self) -> int:

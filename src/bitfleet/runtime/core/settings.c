@@ -5,11 +5,11 @@
 
 bf_settings bf_default_settings(bf_method_id method) {
     return (bf_settings){
-        .rate = method == BF_EMA_NORM ? 1.0f / 32 : 1.0f / 128,
+        .rate = method == BF_EMA_NORM ? 1.0f / 32 : 1.0f / 50,
         .trained_blocks = -1,
         .statistics = BF_PRIOR_NORM,
         .optimiser = BF_ADAM,
-        .learning_rate = method == BF_EBAR ? 1e-4f : 1e-3f,
+        .learning_rate = method == BF_EBAR ? 1e-5f : method == BF_TENT ? 1e-4f : 1e-3f,
         .anchor = method == BF_EBAR ? 0 : 0.02f,
         .augmentation = 1,
         .window = 32,
