@@ -154,7 +154,7 @@ def test_profiling_this_machine_gives_a_usable_profile(tmp_path):
     profile = load_profile(tmp_path / "here.yaml")
     assert (profile.name, profile.latency_origin) == ("here", "measured")
     assert 0 < profile.ram_bytes <= psutil.virtual_memory().total
-    assert profile.measurement.checked_subnets == 50
+    assert profile.measurement.checked_subnets == 62
     assert (
         next(row for row in result.output.splitlines() if row.startswith("prior-norm"))
         .strip()

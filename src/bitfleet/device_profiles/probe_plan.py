@@ -12,7 +12,7 @@ from bitfleet.runtime import METHODS, flash_bytes, plan_memory
 
 CHECKED_SUBNETS = 50
 CHECKED_WITH_EACH_OTHER_METHOD = 6
-# A microcontroller's probe holds each model in RAM, where few random subnets fit. So some small ones are added.
+# A microcontroller's probe holds each model in RAM, where few random subnets fit.
 CHECKED_SMALL_SUBNETS = 12
 SMALL_BYTES = 190 * 1024
 MOST_DRAWS = 600
