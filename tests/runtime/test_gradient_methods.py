@@ -82,7 +82,7 @@ def test_trains_as_many_blocks_as_fit(method, model, frames, kernels):
         Runtime(model, method, ram_budget=plans[0].total_bytes - 1, **options)
 
 
-@pytest.mark.parametrize("kernels", ["scalar", "neon", "avx2"])
+@pytest.mark.parametrize("kernels", ["scalar", "neon", "avx2", "avx512"])
 def test_ebar_needs_under_a_megabyte_beyond_the_weights(kernels):
     largest = SearchSpace.for_input((32, 32, 3), 10).largest()
     memory = plan_memory(largest, "ebar", kernels)

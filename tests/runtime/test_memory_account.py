@@ -51,10 +51,11 @@ def test_the_largest_cifar_subnet_adapts_within_a_microcontrollers_ram():
     assert memory.activations < 1.25 * 16 * 16 * 64 * 4  # one activation, overwritten in place
 
 
-def test_the_look_up_kernels_are_charged_two_more_bits_a_weight():
+def test_kernels_are_charged_for_their_copy_of_the_weights():
     architecture = CIFAR.largest()
-    scalar, neon, avx2 = (plan_memory(architecture, "source", kernels).weights for kernels in KERNELS)
+    scalar, neon, avx2, avx512 = (plan_memory(architecture, "source", kernels).weights for kernels in KERNELS)
     assert neon - scalar == flash_bytes(architecture)
+    assert avx512 - neon == sum(layer.weight_count // 8 for layer in architecture.layers)
     assert avx2 - neon == sum(
         layer.weight_count // 4 + 2 * layer.block.width for layer in architecture.layers
     )

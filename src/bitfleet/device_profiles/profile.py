@@ -21,7 +21,7 @@ from bitfleet.yaml_input import InputModel, KeyProblem, match_choice, not_one_of
 
 Origin = Literal["measured", "published", "estimated"]
 ORIGINS: tuple[Origin, ...] = get_args(Origin)  # from the most trustworthy to the least
-Kernels = Literal["scalar", "neon", "avx2"]
+Kernels = Literal["scalar", "neon", "avx2", "avx512"]
 
 
 class Cpu(InputModel):
@@ -72,7 +72,9 @@ class Costs(InputModel):
     observed_value: Milliseconds | None = None
     """Adding one value to a norm's statistics."""
     adapted_channel: Milliseconds | None = None
-    """Updating one channel's statistics, scale and shift."""
+    """Updating one channel's statistics, scale and shift under ema-norm."""
+    mapped_channel: Milliseconds | None = None
+    """The same under prior-norm."""
     backward_value: Milliseconds | None = None
     """The gradient through one input or output of a block."""
     backward_weight: Milliseconds | None = None

@@ -96,7 +96,10 @@ def _statistics(architecture: Architecture, method: str) -> Counts:
     for height, width, norm_channels in architecture.norm_shapes[:adapted_norms]:
         values += height * width * norm_channels
         channels += norm_channels
-    return {"observed_value": values, "adapted_channel": channels}
+    return {
+        "observed_value": values,
+        "adapted_channel" if method == "ema-norm" else "mapped_channel": channels,
+    }
 
 
 def _backward(architecture: Architecture, trained_blocks: int) -> Counts:

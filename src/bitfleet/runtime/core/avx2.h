@@ -10,7 +10,7 @@
 #if defined(__GNUC__) || defined(__clang__)
 #define BF_AVX2 __attribute__((target("avx2,fma")))
 /* Fixes the order of a chain of additions, which compilers otherwise regroup until they spill. */
-#define BF_PIN(vector) __asm__ volatile("" : "+x"(vector))
+#define BF_PIN(vector) __asm__ volatile("" : "+v"(vector))
 #else
 #define BF_AVX2
 #define BF_PIN(vector) (void)(vector)
@@ -18,7 +18,7 @@
 
 #define BF_AVX2_INLINE BF_AVX2 BF_ALWAYS_INLINE
 
-enum { BF_FLOAT_LANES = 8, BF_WORD_VECTORS = BF_WORD_BITS / BF_FLOAT_LANES };
+enum { BF_FLOAT_LANES = 8 };
 
 BF_AVX2_INLINE __m256i bf_load(const void *from) { return _mm256_loadu_si256((const __m256i *)from); }
 BF_AVX2_INLINE __m128i bf_load_half(const void *from) { return _mm_loadu_si128((const __m128i *)from); }

@@ -6,10 +6,6 @@
 #include <math.h>
 #include <string.h>
 
-static int uses_avx2(const bf_runtime *runtime) {
-    return runtime->kernel_set == bf_find_kernel_set(BF_KERNELS_AVX2);
-}
-
 static uint64_t larger(uint64_t a, uint64_t b) { return a > b ? a : b; }
 
 void bf_plan_backward(bf_runtime *runtime, bf_backward *backward) {
@@ -23,7 +19,7 @@ void bf_plan_backward(bf_runtime *runtime, bf_backward *backward) {
         maps[index % 2] = larger(maps[index % 2], bf_map_size(block->in) * sizeof(float));
         maps[1 - index % 2] = larger(maps[1 - index % 2], bf_map_size(block->out) * sizeof(float));
         sums = larger(sums, bf_map_size(block->out) * sizeof(int16_t));
-        if (uses_avx2(runtime)) scratch = larger(scratch, bf_transposed_avx2_scratch_bytes(block));
+        if (bf_runs_avx2(runtime->kernel_set)) scratch = larger(scratch, bf_transposed_avx2_scratch_bytes(block));
     }
     backward->first_block = first;
     backward->first_norm = first == 0 ? 0 : 1 + 2 * first;
@@ -191,7 +187,7 @@ BF_AVX2 static void through_block_avx2(bf_runtime *runtime, const bf_backward *b
 
 static void through_any_block(bf_runtime *runtime, const bf_backward *backward, int index, float *gradient) {
 #ifdef BF_HAS_AVX2
-    if (uses_avx2(runtime)) {
+    if (bf_runs_avx2(runtime->kernel_set)) {
         through_block_avx2(runtime, backward, index, gradient);
         return;
     }

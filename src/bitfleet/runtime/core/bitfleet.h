@@ -17,7 +17,7 @@ extern "C" {
 #define BF_MAX_BLOCKS 32
 #define BF_MAX_THREADS 8
 #define BF_MAX_TASKS 16
-#define BF_ARENA_ALIGNMENT 32
+#define BF_ARENA_ALIGNMENT 64
 
 typedef enum bf_status {
     BF_OK,
@@ -72,6 +72,7 @@ typedef enum bf_kernels_id {
     BF_KERNELS_SCALAR,
     BF_KERNELS_NEON,
     BF_KERNELS_AVX2,
+    BF_KERNELS_AVX512,
     BF_KERNELS_COUNT
 } bf_kernels_id;
 

@@ -1,4 +1,4 @@
-/* The float ends of the network with AVX2: the image, the stem and the head. */
+/* The image and the head with AVX2. AVX-512 would add nothing: both wait for memory. */
 #include "avx2.h"
 
 #ifdef BF_HAS_AVX2
@@ -21,58 +21,6 @@ BF_AVX2 void bf_scale_image_avx2(const bf_stem *stem, const uint8_t *image, int 
             phase = phase == PERIOD - BF_FLOAT_LANES ? 0 : phase + BF_FLOAT_LANES;
         }
         for (; i < size; i++) out[i] = (float)image[i] * gain + pattern[phase++];
-    }
-}
-
-enum { STEM_PIXELS = 6, STEM_VECTORS = 2 };
-
-BF_AVX2_INLINE void convolve_tile(const bf_stem *stem, const float *weights, const float *const *windows,
-                                  float *const *outs, int channel) {
-    ptrdiff_t run = stem->kernel * stem->in.channels, row_size = bf_stem_row_size(stem);
-    ptrdiff_t channels = stem->out.channels;
-    __m256 totals[STEM_PIXELS][STEM_VECTORS];
-    BF_UNROLL
-    for (int pixel = 0; pixel < STEM_PIXELS; pixel++)
-        totals[pixel][0] = totals[pixel][1] = _mm256_setzero_ps();
-    weights += channel;
-    for (ptrdiff_t start = 0; start < stem->kernel * row_size; start += row_size) {
-        for (ptrdiff_t tap = start; tap < start + run; tap++, weights += channels) {
-            __m256 first = _mm256_loadu_ps(weights), second = _mm256_loadu_ps(weights + BF_FLOAT_LANES);
-            BF_UNROLL
-            for (int pixel = 0; pixel < STEM_PIXELS; pixel++) {
-                __m256 value = _mm256_set1_ps(windows[pixel][tap]);
-                totals[pixel][0] = _mm256_fmadd_ps(value, first, totals[pixel][0]);
-                totals[pixel][1] = _mm256_fmadd_ps(value, second, totals[pixel][1]);
-            }
-        }
-    }
-    BF_UNROLL
-    for (int pixel = 0; pixel < STEM_PIXELS; pixel++) {
-        _mm256_storeu_ps(outs[pixel] + channel, totals[pixel][0]);
-        _mm256_storeu_ps(outs[pixel] + channel + BF_FLOAT_LANES, totals[pixel][1]);
-    }
-}
-
-BF_AVX2 void bf_stem_avx2(const bf_stem *stem, const float *weights, const float *padded, int rows,
-                          float *out) {
-    const bf_stem shape = *stem;
-    int pixels = rows * shape.out.width, column = 0;
-    for (int first = 0; first < pixels; first += STEM_PIXELS) {
-        const float *windows[STEM_PIXELS];
-        float *outs[STEM_PIXELS];
-        BF_UNROLL
-        for (int pixel = 0; pixel < STEM_PIXELS; pixel++) {
-            windows[pixel] = padded + column * shape.stride * shape.in.channels;
-            outs[pixel] = out;
-            /* The last tile is filled by repeating its last pixel. */
-            if (first + pixel + 1 >= pixels) continue;
-            out += shape.out.channels;
-            if (++column < shape.out.width) continue;
-            column = 0;
-            padded += shape.stride * bf_stem_row_size(&shape);
-        }
-        for (int channel = 0; channel < shape.out.channels; channel += STEM_VECTORS * BF_FLOAT_LANES)
-            convolve_tile(&shape, weights, windows, outs, channel);
     }
 }
 

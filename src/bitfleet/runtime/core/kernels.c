@@ -1,6 +1,7 @@
 /* The one place that knows which kernels exist and which this processor can run. */
 #include "kernels.h"
 
+#include "avx512.h"
 #include "lookup_layout.h"
 #include "neon.h"
 
@@ -49,7 +50,21 @@ static const bf_kernels AVX2 = {
     .finish = bf_finish_avx2,
     .multiply = bf_multiply_avx2,
 };
+static const bf_kernels AVX512 = {
+    .scale_image = bf_scale_image_avx2,
+    .stem = bf_stem_avx512,
+    .apply_norm = bf_apply_norm_avx512,
+    .add_moments = bf_add_moments_avx512,
+    .add_sum_moments = bf_add_sum_moments_avx512,
+    .pack = bf_pack_avx512,
+    .prepare = bf_prepare_avx512,
+    .convolve = bf_convolve_avx512,
+    .pool = bf_pool_avx512,
+    .finish = bf_finish_avx512,
+    .multiply = bf_multiply_avx2,
+};
 #define AVX2_KERNELS &AVX2
+#define AVX512_KERNELS &AVX512
 
 #if defined(_MSC_VER) && !defined(__clang__)
 #include <intrin.h>
@@ -77,9 +92,20 @@ static int processor_has_avx2(void) {
     read_cpuid(7, registers);
     return (registers[1] & avx2) != 0;
 }
+
+static int processor_has_avx512(void) {
+    const uint32_t f_dq_bw_vl = 1u << 16 | 1u << 17 | 1u << 30 | 1u << 31, vpopcntdq = 1u << 14,
+                   masks_zmm = 0xE0;
+    uint32_t registers[4];
+    if (!processor_has_avx2() || (saved_register_kinds() & masks_zmm) != masks_zmm) return 0;
+    read_cpuid(7, registers);
+    return (registers[1] & f_dq_bw_vl) == f_dq_bw_vl && (registers[2] & vpopcntdq) != 0;
+}
 #else
 #define AVX2_KERNELS NULL
+#define AVX512_KERNELS NULL
 static int processor_has_avx2(void) { return 0; }
+static int processor_has_avx512(void) { return 0; }
 #endif
 
 /* From the slowest to the fastest. */
@@ -87,11 +113,13 @@ static const bf_kernel_set SETS[BF_KERNELS_COUNT] = {
     [BF_KERNELS_SCALAR] = {"scalar", 1, NULL, NULL, &SCALAR},
     [BF_KERNELS_NEON] = {"neon", 32, NULL, bf_neon_scratch_bytes, NEON_KERNELS},
     [BF_KERNELS_AVX2] = {"avx2", 64, bf_lookup_prepared_bytes, bf_lookup_scratch_bytes, AVX2_KERNELS},
+    [BF_KERNELS_AVX512] = {"avx512", 64, bf_avx512_prepared_bytes, NULL, AVX512_KERNELS},
 };
 
 int bf_kernels_available(bf_kernels_id kernels) {
     if (kernels == BF_KERNELS_BEST) return 1;
     if ((unsigned)kernels >= BF_KERNELS_COUNT || !SETS[kernels].kernels) return 0;
+    if (kernels == BF_KERNELS_AVX512) return processor_has_avx512();
     return kernels != BF_KERNELS_AVX2 || processor_has_avx2();
 }
 

@@ -61,12 +61,20 @@ typedef struct bf_kernels {
 typedef struct bf_kernel_set {
     const char *name;
     int strip_pixels; /* a layer is computed in strips of whole rows, about this large */
-    size_t (*prepared_bytes)(const bf_block *block);          /* NULL: none; else a multiple of 32 */
+    size_t (*prepared_bytes)(const bf_block *block);          /* NULL: none; else a multiple of 64 */
     size_t (*scratch_bytes)(const bf_block *block, int rows); /* NULL: none */
     const bf_kernels *kernels;                                /* NULL: not in this build */
 } bf_kernel_set;
 
 const bf_kernel_set *bf_find_kernel_set(bf_kernels_id id);
+
+static inline int bf_is_avx512(const bf_kernel_set *set) {
+    return set == bf_find_kernel_set(BF_KERNELS_AVX512);
+}
+/* AVX-512 processors run the AVX2 code where they have none of their own. */
+static inline int bf_runs_avx2(const bf_kernel_set *set) {
+    return set == bf_find_kernel_set(BF_KERNELS_AVX2) || bf_is_avx512(set);
+}
 
 /* `convolve` may read this far beyond the packed signs. */
 #define BF_BITS_SLACK_BYTES 32

@@ -18,8 +18,6 @@ static inline size_t bf_neon_scratch_bytes(const bf_block *block, int rows) {
 
 enum { BF_NEON_LANES = 4 };
 
-#define BF_EACH(index, count) BF_UNROLL for (int index = 0; index < (count); index++)
-
 bf_stem_fn bf_stem_neon;
 bf_apply_norm_fn bf_apply_norm_neon;
 bf_add_moments_fn bf_add_moments_neon;

@@ -1,5 +1,5 @@
 /* Turns each norm's four parameters into the scale and shift that the kernels use. */
-#include "runtime.h"
+#include "widths.h"
 
 #include <math.h>
 
@@ -18,7 +18,7 @@ bf_norm bf_current_norm(const bf_runtime *runtime, int norm) {
     };
 }
 
-void bf_fold_norm(bf_runtime *runtime, int norm, bf_norm parameters) {
+BF_ALWAYS_INLINE void fold(bf_runtime *runtime, int norm, bf_norm parameters) {
     float *restrict scale = runtime->scale + bf_norm_start(runtime, norm);
     float *restrict shift = runtime->shift + bf_norm_start(runtime, norm);
     for (int c = 0; c < parameters.channels; c++) {
@@ -26,6 +26,13 @@ void bf_fold_norm(bf_runtime *runtime, int norm, bf_norm parameters) {
         scale[c] = factor;
         shift[c] = parameters.beta[c] - parameters.mean[c] * factor;
     }
+}
+
+BF_DEFINE_FOR_EACH_WIDTH(fold_at_full_width, fold, (bf_runtime * runtime, int norm, bf_norm parameters),
+                         (runtime, norm, parameters))
+
+void bf_fold_norm(bf_runtime *runtime, int norm, bf_norm parameters) {
+    fold_at_full_width(runtime, norm, parameters);
 }
 
 void bf_fold_norms(bf_runtime *runtime, int first, int end) {

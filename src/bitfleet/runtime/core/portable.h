@@ -25,6 +25,8 @@
 #define BF_PREFETCH(address) (void)(address)
 #endif
 
+#define BF_EACH(index, count) BF_UNROLL for (int index = 0; index < (count); index++)
+
 #if defined(__x86_64__) || (defined(_M_X64) && !defined(_M_ARM64EC))
 #define BF_HAS_AVX2 1
 #endif

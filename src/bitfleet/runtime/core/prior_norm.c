@@ -4,6 +4,7 @@
  * expect for the predicted classes. Only their difference is taken for a change of domain.
  * docs/methods.md explains the constants, which model/prior_rule.py repeats. */
 #include "method.h"
+#include "widths.h"
 
 #include <math.h>
 
@@ -53,45 +54,45 @@ static void reset(bf_runtime *runtime) {
     }
 }
 
-static inline float at_least_zero(float value) { return value > 0 ? value : 0; }
-static inline float share_of_one(float value) { return value < 1 ? at_least_zero(value) : 1; }
+BF_ALWAYS_INLINE float at_least_zero(float value) { return value > 0 ? value : 0; }
+BF_ALWAYS_INLINE float share_of_one(float value) { return value < 1 ? at_least_zero(value) : 1; }
 
 /* Sums are kept in lanes, so that they vectorise without changing a bit. Widths are multiples of this. */
 enum { LANES = 32 };
 
-static float mean_of_lanes(const float lanes[LANES], int channels) {
+BF_ALWAYS_INLINE float mean_of_lanes(const float lanes[LANES], int channels) {
     float total = 0;
     for (int lane = 0; lane < LANES; lane++) total += lanes[lane];
     return total / (float)channels;
 }
 
 /* How much one source image's mean varies within its class: the yardstick for every distance here. */
-static inline float usual_spread(const bf_tensors *model, int c) {
+BF_ALWAYS_INLINE float usual_spread(const bf_tensors *model, ptrdiff_t c) {
     return model->spread[c] + LEAST_SPREAD * model->variance[c] + BF_NORM_EPSILON;
 }
 
 /* 0 for a scene that has just been seen, so that a still one counts once; 1 for a new one. */
-static float novelty(bf_runtime *runtime) {
+BF_ALWAYS_INLINE float novelty(bf_runtime *runtime) {
     const bf_tensors model = runtime->model;
     const float *scene = averages_of(runtime)->scene, *frame = runtime->frame_mean;
     int channels = runtime->overrides.statistics_channels;
     float distance[LANES] = {0};
-    for (int first = 0; first < channels; first += LANES)
-        for (int lane = 0, c = first; lane < LANES; lane++, c++)
+    for (ptrdiff_t first = 0; first < channels; first += LANES)
+        for (ptrdiff_t lane = 0, c = first; lane < LANES; lane++, c++)
             distance[lane] += (frame[c] - scene[c]) * (frame[c] - scene[c]) / usual_spread(&model, c);
     return share_of_one((mean_of_lanes(distance, channels) / 2 - SAME_SCENE) / (NEW_SCENE - SAME_SCENE));
 }
 
 /* The share of the shift to undo: none of one that chance, or mistaken classes, could explain.
  * Leaves the ratio of each channel's observed and expected deviation in `stretch`. */
-static float trusted_share(bf_runtime *runtime, int begin, int end, float imbalance_weight,
-                           float *restrict stretch) {
+BF_ALWAYS_INLINE float trusted_share(bf_runtime *runtime, int begin, int end, float imbalance_weight,
+                                     float *restrict stretch) {
     const bf_tensors model = runtime->model;
     const averages state = *averages_of(runtime);
     int channels = end - begin;
     float shift[LANES] = {0}, imbalance[LANES] = {0};
-    for (int first = begin; first < end; first += LANES)
-        for (int lane = 0, c = first; lane < LANES; lane++, c++) {
+    for (ptrdiff_t first = begin; first < end; first += LANES)
+        for (ptrdiff_t lane = 0, c = first; lane < LANES; lane++, c++) {
             float observed = state.observed_mean[c], expected = state.expected_mean[c];
             float ratio =
                 sqrtf((at_least_zero(state.observed_square[c] - observed * observed) + BF_NORM_EPSILON) /
@@ -109,7 +110,7 @@ static float trusted_share(bf_runtime *runtime, int begin, int end, float imbala
 }
 
 /* The statistics with which a norm does the mapping and the source's normalisation at once. */
-static void map_channels(bf_runtime *runtime, int begin, int end, float imbalance_weight) {
+BF_ALWAYS_INLINE void map_channels(bf_runtime *runtime, int begin, int end, float imbalance_weight) {
     const averages state = *averages_of(runtime);
     const float *source_mean = runtime->model.mean, *source_variance = runtime->model.variance;
     float *restrict mean = runtime->overrides.mean, *restrict variance = runtime->overrides.variance;
@@ -124,7 +125,7 @@ static void map_channels(bf_runtime *runtime, int begin, int end, float imbalanc
 }
 
 /* The network's last two norms mostly hold the class, so they are judged apart, and more strictly. */
-static void map_statistics(bf_runtime *runtime) {
+BF_ALWAYS_INLINE void map_statistics(bf_runtime *runtime) {
     int norms = runtime->geometry.norm_count, end = runtime->overrides.statistics_channels;
     int late = runtime->observed_norms == norms ? bf_norm_start(runtime, norms - 2) : end;
     map_channels(runtime, 0, late, IMBALANCE_WEIGHT);
@@ -142,11 +143,11 @@ static uint32_t likeliest_class(const float *logits, const float *shares, uint32
     return likeliest;
 }
 
-static void follow(float *restrict average, const float *target, int channels, float rate) {
+BF_ALWAYS_INLINE void follow(float *restrict average, const float *target, int channels, float rate) {
     for (int c = 0; c < channels; c++) average[c] += rate * (target[c] - average[c]);
 }
 
-static void update(bf_runtime *runtime, const float *logits) {
+BF_ALWAYS_INLINE void learn(bf_runtime *runtime, const float *logits) {
     const averages *state = averages_of(runtime);
     int channels = runtime->overrides.statistics_channels;
     uint32_t classes = runtime->shape.classes, top = bf_top_class(logits, classes);
@@ -163,11 +164,15 @@ static void update(bf_runtime *runtime, const float *logits) {
     bf_fold_norms(runtime, 0, runtime->observed_norms);
 }
 
+BF_DEFINE_FOR_EACH_WIDTH(update, learn, (bf_runtime * runtime, const float *logits), (runtime, logits))
+
+static void restore(bf_runtime *runtime) { map_statistics(runtime); }
+
 const bf_method bf_prior_norm = {
     .name = "prior-norm",
     .plan = plan,
     .reset = reset,
-    .restore = map_statistics,
+    .restore = restore,
     .step = bf_observe_and_update,
     .update = update,
 };

@@ -12,7 +12,7 @@
 #define PROBE_MILLISECONDS 0 /* the probe's own choice */
 #endif
 
-static _Alignas(32) uint8_t workspace[PROBE_WORKSPACE_BYTES];
+static _Alignas(BF_ARENA_ALIGNMENT) uint8_t workspace[PROBE_WORKSPACE_BYTES];
 
 static void name_the_board(const bf_probe_host *host) {
     char line[80] = "Model: ";
