@@ -1,7 +1,7 @@
 # yaml-language-server: $schema=../schemas/fleet.schema.json
 # Cameras that sort clothes, from microcontrollers to phones. docs/fleets.md explains every key.
 supernet: fashion-mnist
-search: {simulations: 60, finalists: 4}  # the default of 500 takes minutes, and finds a little more
+search: {simulations: 60, finalists: 4, beta: 0.02}  # shorter than the default, and readier to use a budget
 
 groups:
   - name: shelf-cameras
@@ -36,7 +36,7 @@ groups:
   - name: conveyors
     profile: raspberry-pi-4
     count: 4
-    budget: {latency: 1 ms}
+    budget: {latency: 1.2 ms}
     stream: {corruptions: [motion_blur, gaussian_noise, shot_noise], frames: 1500, fps: 60}
 
   - name: sorting-lines
@@ -48,6 +48,6 @@ groups:
   - name: stock-phones
     profile: pixel-1
     count: 3
-    budget: {latency: 5 ms, flash: 200 KB}
+    budget: {latency: 5 ms, flash: 448 KiB}
     stream: {corruptions: [defocus_blur, brightness, gaussian_noise, snow], frames: 1500, fps: 15}
     faults: {speed_spread: 15%, offline: 25%}
