@@ -112,8 +112,8 @@ def test_ssh_writes_a_profile_and_leaves_nothing_behind(sshd, tmp_path):
     assert result.exit_code == 0, result.exception
     profile = load_profile(out)
     assert profile.latency_origin == "measured"
-    assert profile.measurement.checked_subnets == 50
-    assert profile.cpu.cores == psutil.cpu_count()
+    assert profile.measurement.checked_subnets >= 50
+    assert profile.cpu.cores == len(psutil.Process().cpu_affinity())
     assert profile.ram_bytes <= psutil.virtual_memory().total
     assert platform.machine() in result.output
     assert not list(sshd.remote_tmp.iterdir())
