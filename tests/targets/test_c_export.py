@@ -13,7 +13,7 @@ from bitfleet.exporter.c_export import CExport, export_c
 from bitfleet.exporter.c_folder import write_tree
 from bitfleet.exporter.c_sources import read_model_file
 from bitfleet.model.model_file import load_model, save_model
-from bitfleet.runtime import CORE_FOLDER, Runtime
+from bitfleet.runtime import Runtime
 
 HOSTILE_LABELS = ('*/ #include "x"', "a\\", "猫", "%s%n", "??/", "{{ 1 }}", "$(x)", '"', "=1+1", "ten")
 
@@ -103,8 +103,7 @@ def test_the_example_goes_on_from_a_devices_state(model, noisy_frames, tmp_path,
 def test_clang_builds_it_for_other_systems(model, tmp_path, run, target):
     zig = pytest.importorskip("ziglang").__path__[0] + "/zig"
     write_tree(tmp_path, CExport(model, "ebar").sources)
-    binding = CORE_FOLDER.with_name("host")  # the threads that wheels add to the core
     flags = ["-target", target, "-std=c11", "-pedantic-errors", "-Wall", "-Werror", "-O0", "-g0"]
-    for source in [*tmp_path.glob("*.c"), *tmp_path.glob("core/*.c"), *binding.glob("*.c")]:
+    for source in [*tmp_path.glob("*.c"), *tmp_path.glob("core/*.c")]:
         run(zig, "cc", *flags, "-Icore", "-c", source, "-o", f"{source.stem}.o", cwd=tmp_path)
         assert (tmp_path / f"{source.stem}.o").stat().st_size

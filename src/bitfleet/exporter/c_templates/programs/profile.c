@@ -1,5 +1,6 @@
 /* Times this board. Save what it prints, then run: bitfleet profile --serial-log FILE --out profile.yaml */
 #include "boards/board.h"
+#include "core/bitfleet.h"
 #include "probe/probe.h"
 
 #include <string.h>
