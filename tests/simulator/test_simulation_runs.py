@@ -191,3 +191,10 @@ def test_the_mixed_example_keeps_its_promises(run_fleet):
         assert device["memory"]["total_bytes"] <= device["budget"]["ram_bytes"]
         assert not device["missed"]
     assert sum(device["accuracy"] - device["source_accuracy"] for device in devices) / len(devices) >= 0.08
+
+
+def test_a_name_that_the_terminal_cannot_show_is_escaped(fleet_file, tmp_path):
+    path = fleet_file(SMALL.replace("name: a", "name: café"))
+    command = [sys.executable, "-m", "bitfleet", "simulate", "--fleet", path, "--out", tmp_path / "out"]
+    environment = os.environ | {"PYTHONIOENCODING": "ascii"}
+    assert rb"caf\xe9" in subprocess.check_output([*command, "--workers", "1"], env=environment)

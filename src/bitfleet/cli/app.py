@@ -1,6 +1,7 @@
 """The `bitfleet` and `simulate` commands."""
 
 import importlib
+import io
 import os
 import sys
 from collections.abc import Callable
@@ -60,12 +61,16 @@ for _name in COMMANDS:
 def _run(application: typer.Typer) -> None:
     # Our matrices are small and the work is spread over processes, so BLAS threads only contend.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a pipe on Windows lacks most letters
     try:
         application()
     except BitfleetError as error:
         message = str(error)
     except OSError as error:
         message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+    except UnicodeEncodeError as error:
+        message = f"this system's {error.encoding} cannot spell {error.object!r}; set PYTHONUTF8=1"
     except ModuleNotFoundError as error:
         if error.name not in EXTRAS:
             raise
