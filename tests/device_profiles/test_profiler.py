@@ -155,11 +155,8 @@ def test_profiling_this_machine_gives_a_usable_profile(tmp_path):
     assert (profile.name, profile.latency_origin) == ("here", "measured")
     assert 0 < profile.ram_bytes <= psutil.virtual_memory().total
     assert profile.measurement.checked_subnets == 62
-    assert (
-        next(row for row in result.output.splitlines() if row.startswith("prior-norm"))
-        .strip()
-        .endswith("50 of 50")
-    )
+    row = next(row for row in result.output.splitlines() if row.startswith("prior-norm"))
+    assert row.strip().endswith("62 of 62")  # the column of exact memory
 
 
 def compile_and_run(folder, main, *arguments):

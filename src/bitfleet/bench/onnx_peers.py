@@ -47,7 +47,8 @@ class QuantisedGraph(OnnxGraph):
         self, x: Tensor, before: Affine, weights: Array, stride: int, after: Affine | None
     ) -> Tensor:
         step, bias = fold_into_filters(weights, after)
-        filters = weights * np.sign(step).reshape(-1, 1, 1, 1)
+        filters = weights * np.sign(step).reshape(-1, 1, 1, 1) * 127
+        unit = abs(step) / 127  # the bias is rounded to this, so it should be small
         output = self.constant(INT8_OUTPUT_STEP), self.constant(128, np.uint8)
         padding = weights.shape[1] // 2
         key = self.node(
@@ -56,10 +57,10 @@ class QuantisedGraph(OnnxGraph):
             self.constant(1),
             self.constant(0, np.uint8),
             self.constant(filters.transpose(0, 3, 1, 2), np.int8),
-            self.constant(abs(step)),
+            self.constant(unit),
             self.constant(np.zeros(len(step)), np.int8),
             *output,
-            self.constant(np.rint(bias / abs(step)), np.int32),
+            self.constant(np.rint(bias / unit), np.int32),
             **self.geometry(x, weights, stride, padding),
         )
         shape = convolved_shape(x, weights, stride, padding)
