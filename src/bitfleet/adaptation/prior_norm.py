@@ -97,7 +97,7 @@ class PriorNorm(StatisticsMethod):
     Rule = PriorStatistics
 
     class Settings(settings.Settings):
-        rate: settings.Share = 1 / 50
+        rate: settings.Share = 1 / 80
 
     def _prepare(self, source: SourceData) -> None:
         if not self.network.batch_norms:

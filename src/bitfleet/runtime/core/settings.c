@@ -5,7 +5,7 @@
 
 bf_settings bf_default_settings(bf_method_id method) {
     return (bf_settings){
-        .rate = method == BF_EMA_NORM ? 1.0f / 32 : 1.0f / 50,
+        .rate = method == BF_EMA_NORM ? 1.0f / 32 : 1.0f / 80,
         .trained_blocks = -1,
         .statistics = BF_PRIOR_NORM,
         .optimiser = BF_ADAM,
