@@ -45,6 +45,18 @@ def test_it_keeps_up_with_ema_norm_on_shuffled_streams(trained, fashion):
     assert accuracy(Runtime(trained), frames) >= accuracy(Runtime(trained, "ema-norm"), frames) - 0.005
 
 
+def test_a_run_of_one_class_does_not_outlast_itself(test_data):
+    """Too strong a habit takes the noisy frames that follow for more of that class, for good."""
+    cifar = load_dataset(test_data)
+    model = deployable_model(load_supernet("cifar10"), "largest", cifar)
+    frames = stream(cifar, ["impulse_noise"], 1000)
+    fresh = accuracy(Runtime(model), frames)
+    for label in range(10):
+        runtime = Runtime(model)
+        runtime.run(cifar.held_out.images[cifar.held_out.labels == label])
+        assert accuracy(runtime, frames) >= fresh - 0.08, label
+
+
 def test_clean_images_leave_the_model_as_it_was(trained, fashion):
     runtime, images = Runtime(trained), fashion.held_out.images[:1000]
     same = (runtime.run(images) == Runtime(trained, "source").run(images)).all(1)

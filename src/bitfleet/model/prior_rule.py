@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 LEAST_SPREAD = 0.01  # as a share of the channel's variance
 SAME_SCENE, NEW_SCENE = 0.05, 0.2  # half the distance between two frames; unrelated ones give 1
-HABIT = 4.0  # logits added to a class that takes all recent predictions
+HABIT = 2.0  # logits added to a class that takes all recent predictions
 STRETCH_WEIGHT = 40.0  # of a change in deviation, against one in the mean
 TOLERATED_SHIFT = 0.01  # for the error of the class tables themselves
 IMBALANCE_WEIGHT = 0.5  # how much of an uneven class mix's effect may be misjudged

@@ -11,7 +11,7 @@
 #define LEAST_SPREAD 0.01f
 #define SAME_SCENE 0.05f
 #define NEW_SCENE 0.2f
-#define HABIT 4.0f
+#define HABIT 2.0f
 #define STRETCH_WEIGHT 40.0f
 #define TOLERATED_SHIFT 0.01f
 #define IMBALANCE_WEIGHT 0.5f
