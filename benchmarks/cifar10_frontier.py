@@ -80,6 +80,8 @@ def panel(points, field, title, left):
 
 
 def plot(points):
+    searched_first = sorted(points, key=lambda point: not point.on_device)
+    points = list({point.model.architecture: point for point in reversed(searched_first)}.values())
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {2 * PANEL_WIDTH} {HEIGHT}" '
         f'width="{2 * PANEL_WIDTH}" font-family="sans-serif" font-size="12" fill="#222">',
@@ -102,8 +104,9 @@ def page(points, simulations, test_images):
             f"Written by `python benchmarks/cifar10_frontier.py` (T={simulations}, seed 0).",
             f"Accuracy is on the {test_images:,} clean test images, without adaptation.",
             "Time and RAM are those of `Runtime.step` with `prior-norm`, on one thread of",
-            "[the benchmark machine](README.md#hardware). On the device, RAM is exact and time is an estimate.",
-            "Hollow marks were not searched.\n",
+            "[the benchmark machine](README.md#hardware).",
+            "On the device, RAM is exact and time is an estimate.",
+            "Each subnet has one mark, which is hollow if no search chose it.\n",
             "![Test accuracy against latency and RAM](cifar10-frontier.svg)\n",
             "| | Searched for | Architecture | Accuracy | µs | KiB | On the device |",
             "|---|---|---|---|---|---|---|",
