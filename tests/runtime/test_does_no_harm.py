@@ -1,5 +1,7 @@
 """prior-norm on real images, in every order that a camera may see them."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -45,10 +47,17 @@ def test_it_keeps_up_with_ema_norm_on_shuffled_streams(trained, fashion):
     assert accuracy(Runtime(trained), frames) >= accuracy(Runtime(trained, "ema-norm"), frames) - 0.005
 
 
-def test_a_run_of_one_class_does_not_outlast_itself(test_data):
-    """Too strong a habit takes the noisy frames that follow for more of that class, for good."""
+@pytest.mark.parametrize("confidence", [1.0, 0.6])
+def test_a_run_of_one_class_does_not_outlast_itself(test_data, confidence):
+    """Too strong a habit takes the noisy frames that follow for more of that class, for good.
+
+    The habit is counted in logits, so a less confident model falls into it first.
+    """
     cifar = load_dataset(test_data)
     model = deployable_model(load_supernet("cifar10"), "largest", cifar)
+    model = replace(
+        model, head_weights=confidence * model.head_weights, head_bias=confidence * model.head_bias
+    )
     frames = stream(cifar, ["impulse_noise"], 1000)
     fresh = accuracy(Runtime(model), frames)
     for label in range(10):
