@@ -80,6 +80,7 @@ def panel(points, field, title, left):
 
 
 def plot(points):
+    # Marks of one subnet would hide each other, so the first search that chose it stands for it.
     searched_first = sorted(points, key=lambda point: not point.on_device)
     points = list({point.model.architecture: point for point in reversed(searched_first)}.values())
     parts = [

@@ -1,6 +1,6 @@
 """How the time and memory of `simulate` grow with devices and frames.
 
-    python benchmarks/fleet_scale.py                    the sizes in docs/results/scale.md
+    python benchmarks/fleet_scale.py                    a base size, then ten times the devices or frames
     python benchmarks/fleet_scale.py 50x200 500x200     any others, as DEVICESxFRAMES
 
 Each fleet is fleets/mixed.yaml, search included, with the devices spread over its groups as they are there.
