@@ -16,7 +16,7 @@ setup(
     cffi_modules=[
         "src/bitfleet/runtime/build_core.py:builder",
         "src/bitfleet/device_profiles/build_probe.py:builder",
-        "src/bitfleet/supernet/build_training.py:ffi",
+        "src/bitfleet/training/build_training.py:ffi",
     ],
     cmdclass={"build_py": BuildWithFleets},
     options={"bdist_wheel": {"py_limited_api": "cp311"}},

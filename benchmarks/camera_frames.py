@@ -13,7 +13,7 @@ import numpy as np
 from PIL import Image
 
 from bitfleet.data import list_images, load_image
-from bitfleet.methods import UNADAPTED
+from bitfleet.method_reference import UNADAPTED
 from bitfleet.runtime import Runtime
 
 CAMERA = Path(__file__).parent.parent / "tests" / "runtime" / "camera.py"

@@ -15,7 +15,7 @@ import numpy as np
 from bitfleet import Runtime
 from bitfleet.data import CLEAN, CORRUPTIONS, VALIDATION_CORRUPTIONS, Schedule, Split, Stream, load_dataset
 from bitfleet.data.scene import Content, Scene
-from bitfleet.methods import DEFAULT_METHOD, UNADAPTED
+from bitfleet.method_reference import DEFAULT_METHOD, UNADAPTED
 from bitfleet.model import Model, load_supernet
 from bitfleet.search import deployable_model
 from bitfleet.search.images import divide, reloaded, source_dataset

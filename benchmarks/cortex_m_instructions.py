@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bitfleet.config.units import SIZE
-from bitfleet.methods import DEFAULT_METHOD
+from bitfleet.method_reference import DEFAULT_METHOD
 from bitfleet.model import Model, load_supernet, random_model
 from bitfleet.model.model_file import encode_model, load_model
 from bitfleet.runtime import METHODS, WORK, Memory, Runtime, library

@@ -15,7 +15,7 @@ import numpy as np
 from bitfleet.data import CORRUPTIONS, Schedule, Stream, load_dataset
 from bitfleet.exporter.graph_export import encode_graph
 from bitfleet.exporter.stream_check import run_frozen
-from bitfleet.methods import UNADAPTED
+from bitfleet.method_reference import UNADAPTED
 from bitfleet.model import load_supernet
 from bitfleet.runtime import Runtime
 from bitfleet.search import deployable_model

@@ -19,7 +19,7 @@ from bitfleet.device_profiles.probe_plan import Case, make_plan
 from bitfleet.device_profiles.profile import Rates
 from bitfleet.device_profiles.profile_file import CATALOGUE
 from bitfleet.device_profiles.work import Plan, learns_by_gradient
-from bitfleet.methods import Passes
+from bitfleet.method_reference import Passes
 from bitfleet.model import random_model
 from bitfleet.runtime import default_settings, plan_memory
 

@@ -19,17 +19,17 @@ import numpy as np
 import onnx
 
 from bitfleet import families
-from bitfleet.exporter.engines import OnnxRuntime
-from bitfleet.exporter.frame_timing import seconds_per_call
+from bitfleet.device_profiles.random_networks import untrained_model
+from bitfleet.exporter.ordinary_graphs import add_adaptive_classifier, add_frozen_classifier
 from bitfleet.exporter.self_check import as_input, object_images
-from bitfleet.methods import DEFAULT_METHOD
-from bitfleet.methods.constants import RULE
+from bitfleet.graphs.engines import OnnxRuntime
+from bitfleet.graphs.frame_timing import seconds_per_call
+from bitfleet.graphs.reading import load_onnx, translate
+from bitfleet.graphs.replay import new_graph
+from bitfleet.importer.preprocessing import USUAL
+from bitfleet.method_reference import DEFAULT_METHOD
+from bitfleet.method_reference.constants import RULE
 from bitfleet.ordinary import OrdinaryModel, OrdinaryRuntime, profiler
-from bitfleet.ordinary.graphs import add_adaptive_classifier, add_frozen_classifier
-from bitfleet.ordinary.importing.preprocessing import USUAL
-from bitfleet.ordinary.random_networks import untrained_model
-from bitfleet.ordinary.reading import load_onnx, translate
-from bitfleet.ordinary.writing.replay import new_graph
 
 NETWORKS = {
     "mobilenetv4_conv_small": (96, 128, 160, 224),

@@ -20,10 +20,10 @@ from bitfleet.adaptation.registry import method_class
 from bitfleet.adaptation.source_data import SourceData
 from bitfleet.data import VALIDATION_CORRUPTIONS, Schedule, Stream, load_dataset
 from bitfleet.search.images import spread_order
-from bitfleet.supernet.augmentation import augment
-from bitfleet.supernet.optimiser import rate_share
-from bitfleet.supernet.pretrained import PretrainedNet
-from bitfleet.supernet.schedule import as_batch, epoch_order
+from bitfleet.training.augmentation import augment
+from bitfleet.training.optimiser import rate_share
+from bitfleet.training.pretrained import PretrainedNet
+from bitfleet.training.schedule import as_batch, epoch_order
 
 TRAINED_SIDE, EPOCHS = 96, 6
 SOURCE_IMAGES = 600

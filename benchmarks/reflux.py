@@ -17,8 +17,8 @@ import numpy as np
 from bitfleet import families
 from bitfleet.data import CORRUPTIONS, corrupt, load_dataset
 from bitfleet.fleet.reflux import RefluxSettings, adapter_teacher, reflux
-from bitfleet.fleet.report import decode_report
 from bitfleet.model import load_supernet
+from bitfleet.model.report_file import decode_report
 from bitfleet.search import deployable_model
 
 ARCHITECTURE = "64-64k3-64k3-192k3s2-192k3-192k3-256k3s2-256k3"

@@ -18,8 +18,8 @@ from bitfleet.data import corrupt, load_dataset
 from bitfleet.data.images import fit_images
 from bitfleet.fleet.reflux import RefluxSettings, reflux
 from bitfleet.fleet.reflux.frames import label_frames, labeller
-from bitfleet.fleet.report import decode_report
 from bitfleet.model import load_supernet
+from bitfleet.model.report_file import decode_report
 from bitfleet.search import deployable_model
 
 SEVERITY = 3

@@ -18,9 +18,9 @@ import psutil
 from bitfleet import families
 from bitfleet.data import CLEAN, CORRUPTIONS, corrupt, load_dataset
 from bitfleet.data.images import fit_images
-from bitfleet.fleet.report import decode_report, encode_report
 from bitfleet.fleet.status.verdicts import device_status
 from bitfleet.model import load_supernet
+from bitfleet.model.report_file import decode_report, encode_report
 from bitfleet.search import deployable_model
 from bitfleet.search.images import reloaded
 

@@ -10,7 +10,7 @@ import numpy as np
 from bitfleet.adaptation import adapt_subnet
 from bitfleet.adaptation.registry import method_class
 from bitfleet.data import VALIDATION_CORRUPTIONS, Schedule, Stream
-from bitfleet.methods import method_names
+from bitfleet.method_reference import method_names
 from bitfleet.model import load_supernet
 from bitfleet.runtime import Runtime
 from bitfleet.search import deployable_model

@@ -13,7 +13,7 @@ import numpy as np
 from bitfleet.data import load_dataset
 from bitfleet.runtime import Runtime
 from bitfleet.search import deployable_model
-from bitfleet.supernet.training import TrainingSettings, train
+from bitfleet.training.training import TrainingSettings, train
 
 
 def look(model, images):

@@ -13,7 +13,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from bitfleet.exporter.numpy1 import environment_folder, environment_python
+from bitfleet.graphs.numpy1 import environment_folder, environment_python
 
 BASICS = ["numpy==1.26.4", "flatbuffers", "packaging", "pyyaml"]
 RUNTIMES = [

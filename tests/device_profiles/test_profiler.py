@@ -19,7 +19,7 @@ from bitfleet.device_profiles.profiler import profile_from_log
 from bitfleet.device_profiles.system_facts import read_facts
 from bitfleet.device_profiles.work import FLASH_BYTE, Plan, learns_by_gradient
 from bitfleet.errors import BitfleetError
-from bitfleet.methods import Passes
+from bitfleet.method_reference import Passes
 from bitfleet.runtime import flash_bytes, library, plan_memory
 
 PLAN = make_plan()

@@ -9,10 +9,10 @@ from PIL import Image
 from bitfleet import families
 from bitfleet.data import load_dataset
 from bitfleet.data.accuracy import Share
+from bitfleet.device_profiles.random_networks import random_network
 from bitfleet.errors import BitfleetError
 from bitfleet.evaluation import Protocol, evaluate
 from bitfleet.ordinary.calibration import calibrated_model
-from bitfleet.ordinary.random_networks import random_network
 
 CLEAN = Protocol(["clean"])
 

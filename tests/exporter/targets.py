@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from bitfleet.exporter import numpy1
-from bitfleet.exporter.engines import LiteRt, OnnxRuntime
 from bitfleet.exporter.graph_export import encode_graph
 from bitfleet.exporter.graph_state import StateLayout
-from bitfleet.exporter.larq_stand_in import lower_to_builtins
 from bitfleet.exporter.self_check import as_input
 from bitfleet.exporter.stream_check import run_frozen
+from bitfleet.graphs import numpy1
+from bitfleet.graphs.engines import LiteRt, OnnxRuntime
+from bitfleet.graphs.larq_stand_in import lower_to_builtins
 from bitfleet.model.prior_rule import rule_tables
 from bitfleet.runtime import Runtime
 

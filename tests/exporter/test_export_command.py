@@ -10,14 +10,14 @@ from typer.testing import CliRunner
 from bitfleet import families
 from bitfleet.cli.app import app
 from bitfleet.data import PREPROCESSING
+from bitfleet.device_profiles.random_networks import random_network, untrained_model
 from bitfleet.errors import BitfleetError
 from bitfleet.exporter import export_graph, larq_graph, network, numpy1, read_metadata
-from bitfleet.exporter.onnx_graph import OnnxGraph
 from bitfleet.exporter.self_check import check_images, require_agreement
-from bitfleet.methods.constants import RULE
+from bitfleet.graphs.onnx_graph import OnnxGraph
+from bitfleet.method_reference.constants import RULE
 from bitfleet.model import SearchSpace, random_model
 from bitfleet.model.model_file import save_model
-from bitfleet.ordinary.random_networks import random_network, untrained_model
 from bitfleet.runtime import Runtime
 
 LABELS = ("chat noir", 'a "quoted", line\nbreak', "猫", "=1+1")

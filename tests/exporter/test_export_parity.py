@@ -8,13 +8,13 @@ import pytest
 
 from bitfleet.data import Schedule, Stream
 from bitfleet.errors import BitfleetError
-from bitfleet.exporter.engines import LiteRt
 from bitfleet.exporter.graph_export import checked_graph, encode_graph, reference_runtime
 from bitfleet.exporter.self_check import as_input, check_images, matching_logits
 from bitfleet.exporter.stream_check import check_adaptive, check_frozen, run_frozen
-from bitfleet.exporter.tflite_file import SIGNATURE
-from bitfleet.exporter.tflite_graph import TfliteGraph
-from bitfleet.methods.constants import RULE
+from bitfleet.graphs.engines import LiteRt
+from bitfleet.graphs.tflite_file import SIGNATURE
+from bitfleet.graphs.tflite_graph import TfliteGraph
+from bitfleet.method_reference.constants import RULE
 from bitfleet.model import Architecture, Block, SearchSpace, Stem, load_supernet, random_model
 from bitfleet.model.prior_rule import rule_tables
 from bitfleet.runtime import Runtime, calibrate

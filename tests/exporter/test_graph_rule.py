@@ -6,17 +6,17 @@ import pytest
 from bitfleet.data import Schedule, Stream
 from bitfleet.errors import BitfleetError
 from bitfleet.exporter import graph_state
-from bitfleet.exporter.engines import LiteRt, OnnxRuntime
 from bitfleet.exporter.graph_export import new_graph
 from bitfleet.exporter.graph_state import StateLayout
 from bitfleet.exporter.prior_norm import PriorNorm
 from bitfleet.exporter.recognition import FrameMoments
 from bitfleet.exporter.self_check import as_input
-from bitfleet.fleet.report import decode_report, encode_report
-from bitfleet.methods import prior_norm as rule
-from bitfleet.methods.calibration import Measured, calibrate_rule
-from bitfleet.methods.tables import Moments
-from bitfleet.methods.tally import Tally
+from bitfleet.graphs.engines import LiteRt, OnnxRuntime
+from bitfleet.method_reference import prior_norm as rule
+from bitfleet.method_reference.calibration import Measured, calibrate_rule
+from bitfleet.method_reference.tables import Moments
+from bitfleet.method_reference.tally import Tally
+from bitfleet.model.report_file import decode_report, encode_report
 
 SHAPE, WIDTHS, FRAMES = (28, 28, 1), (16, 48), 400
 

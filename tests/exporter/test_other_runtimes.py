@@ -10,7 +10,7 @@ from bitfleet.errors import BitfleetError
 from bitfleet.exporter import export_graph
 from bitfleet.exporter.graph_export import encode_graph
 from bitfleet.exporter.self_check import as_input, check_images, matching_logits
-from bitfleet.exporter.tflite_file import operator_names, read_tflite
+from bitfleet.graphs.tflite_file import operator_names, read_tflite
 from bitfleet.runtime import Runtime
 
 

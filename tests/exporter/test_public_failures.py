@@ -8,19 +8,20 @@ import onnx
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 
-from bitfleet.bench.onnx_peers import IntegerGraph
 from bitfleet.errors import BitfleetError
-from bitfleet.exporter import numpy1, read_metadata
-from bitfleet.exporter.engines import LiteRt
-from bitfleet.exporter.graph import Affine, Tensor
+from bitfleet.exporter import read_metadata
 from bitfleet.exporter.graph_export import encode_graph, new_graph
-from bitfleet.exporter.larq_graph import LarqGraph
 from bitfleet.exporter.network import add_classifier
-from bitfleet.exporter.onnx_graph import OnnxGraph
 from bitfleet.exporter.self_check import as_input, check_images, matching_logits
-from bitfleet.exporter.tflite_file import operator_names, read_tflite
+from bitfleet.graphs import numpy1
+from bitfleet.graphs.engines import LiteRt
+from bitfleet.graphs.graph import Affine, Tensor
+from bitfleet.graphs.larq_graph import LarqGraph
+from bitfleet.graphs.onnx_graph import OnnxGraph
+from bitfleet.graphs.tflite_file import operator_names, read_tflite
 from bitfleet.model import SearchSpace, random_model, random_supernet
 from bitfleet.model.model_file import save_model
+from bitfleet.peer_timing.onnx_peers import IntegerGraph
 from bitfleet.runtime import Runtime
 
 IDENTITY = Affine(1.0, 0.0)
@@ -90,7 +91,7 @@ def test_a_latent_weight_of_zero_is_exported_as_plus_one(target):
 def test_the_file_matches_torch_on_images_it_was_not_exported_with(target, small_model):
     """github.com/pytorch/pytorch/issues/51033: tracing left the binarisation out."""
     torch = pytest.importorskip("torch")
-    from bitfleet.supernet.subnet_module import SubnetModule
+    from bitfleet.training.subnet_module import SubnetModule
 
     images = np.random.default_rng(7).integers(0, 256, (10, 10, 14, 3), np.uint8)
     with torch.no_grad():

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from bitfleet.data import load_dataset
-from bitfleet.fleet.report import Condition, Counts, Report
 from bitfleet.model import load_supernet
+from bitfleet.model.report_file import Condition, Counts, Report
 from bitfleet.search import deployable_model
 
 

@@ -6,12 +6,12 @@ from PIL import Image
 
 from bitfleet import families
 from bitfleet.data import Dataset, Split
+from bitfleet.device_profiles.random_networks import random_network
 from bitfleet.errors import BitfleetError
-from bitfleet.fleet.report import decode_report
+from bitfleet.families.pretrained import graph_of_any_size, network_at
+from bitfleet.model.report_file import decode_report
 from bitfleet.model.supernet import Pretrained
 from bitfleet.ordinary.calibration import calibrated_model
-from bitfleet.ordinary.pretrained import graph_of_any_size, network_at
-from bitfleet.ordinary.random_networks import random_network
 
 torch = pytest.importorskip("torch")
 from bitfleet.fleet.reflux import RefluxSettings, reflux  # noqa: E402

@@ -9,8 +9,8 @@ from bitfleet import Runtime, families
 from bitfleet.cli.app import app
 from bitfleet.data import Split, corrupt
 from bitfleet.errors import BitfleetError
-from bitfleet.fleet.report import Condition, decode_report, encode_report
 from bitfleet.model import load_supernet, random_supernet
+from bitfleet.model.report_file import Condition, decode_report, encode_report
 from bitfleet.search.images import divide
 
 torch = pytest.importorskip("torch")

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from bitfleet.errors import BitfleetError
-from bitfleet.fleet.report import (
+from bitfleet.model.report_file import (
     Condition,
     Counts,
     Report,

@@ -13,9 +13,9 @@ from bitfleet.data import corrupt
 from bitfleet.errors import BitfleetError
 from bitfleet.fleet.conditions import MOST_GROUPS, group_conditions
 from bitfleet.fleet.inbox import read_reports
-from bitfleet.fleet.report import decode_report, encode_report, write_report
 from bitfleet.fleet.status import fleet_status
 from bitfleet.fleet.status.verdicts import device_status
+from bitfleet.model.report_file import decode_report, encode_report, write_report
 from bitfleet.search import deployable_model
 
 

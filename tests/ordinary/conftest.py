@@ -8,7 +8,7 @@ from onnx import TensorProto, helper, numpy_helper
 from PIL import Image
 
 from bitfleet.data import load_dataset
-from bitfleet.ordinary.importing import Preprocessing, import_model
+from bitfleet.importer import Preprocessing, import_model
 
 SIDE = 24
 # Under `sorted`, Blue comes first.

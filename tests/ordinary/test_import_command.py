@@ -12,10 +12,10 @@ from typer.testing import CliRunner
 
 from bitfleet import BitfleetError, Runtime
 from bitfleet.data import Split
-from bitfleet.ordinary.importing import Preprocessing, import_model
-from bitfleet.ordinary.importing.class_names import read_class_names
-from bitfleet.ordinary.importing.diagnosis import better_reading
-from bitfleet.ordinary.reading import load_onnx, onnx_file
+from bitfleet.graphs.reading import load_onnx, onnx_file
+from bitfleet.importer import Preprocessing, import_model
+from bitfleet.importer.class_names import read_class_names
+from bitfleet.importer.diagnosis import better_reading
 
 SORTED = ("Blue", "amber", "green", "grey")
 CAFFE = Preprocessing(255, (103.939, 116.779, 123.68), bgr=True)

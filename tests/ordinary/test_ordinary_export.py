@@ -6,12 +6,12 @@ import pytest
 from bitfleet import BitfleetError, Runtime, families
 from bitfleet.device_profiles import load_profile
 from bitfleet.exporter import export_graph, read_metadata
-from bitfleet.exporter.engines import LiteRt, OnnxRuntime
 from bitfleet.exporter.self_check import as_input
+from bitfleet.families.pretrained import graph_of_any_size
+from bitfleet.graphs.engines import LiteRt, OnnxRuntime
+from bitfleet.graphs.tflite_layers import TfliteLayers
 from bitfleet.model import SearchSpace, random_supernet
 from bitfleet.model.supernet import Pretrained
-from bitfleet.ordinary.pretrained import graph_of_any_size
-from bitfleet.ordinary.writing.tflite_layers import TfliteLayers
 
 ENGINES = {"onnx": OnnxRuntime, "tflite": LiteRt}
 

@@ -9,12 +9,12 @@ import numpy as np
 import pytest
 
 from bitfleet import BitfleetError, Runtime, families
+from bitfleet.cli.ordinary_description import describe_model, describe_state
 from bitfleet.data import IDLE_KINDS, Split
 from bitfleet.data.backdrops import idle_frames
-from bitfleet.fleet.report import decode_report
+from bitfleet.device_profiles.random_networks import random_network, untrained_model
+from bitfleet.model.report_file import decode_report
 from bitfleet.ordinary import model_file
-from bitfleet.ordinary.description import describe_model, describe_state
-from bitfleet.ordinary.random_networks import random_network, untrained_model
 from bitfleet.runtime import WORK
 
 

@@ -7,10 +7,10 @@ import pytest
 from onnx import TensorProto
 
 from bitfleet import BitfleetError
-from bitfleet.exporter.engines import LiteRt, OnnxRuntime
-from bitfleet.ordinary.reading import image_input, load_onnx, reference_graph, translate
+from bitfleet.graphs.engines import LiteRt, OnnxRuntime
+from bitfleet.graphs.reading import image_input, load_onnx, reference_graph, translate
+from bitfleet.graphs.replay import add_network, new_graph
 from bitfleet.ordinary.taps import choose_taps
-from bitfleet.ordinary.writing.replay import add_network, new_graph
 
 FIRST, LAST = ["n", 3, 13, 10], ["n", 13, 10, 3]
 TO_FIRST, TO_LAST = (0, 3, 1, 2), (0, 2, 3, 1)
@@ -92,7 +92,7 @@ GRAPHS = [
 def assert_same_everywhere(content):
     import torch
 
-    from bitfleet.ordinary.torch_network import TorchNetwork
+    from bitfleet.training.torch_network import TorchNetwork
 
     graph = load_onnx(content)
     image = image_input(graph)

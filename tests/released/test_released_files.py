@@ -13,7 +13,7 @@ from bitfleet.device_profiles.profile_file import profile_text
 from bitfleet.model import load_supernet
 from bitfleet.model.model_file import load_model
 from bitfleet.model.prior_rule import rule_tables
-from bitfleet.simulator.fleet import load_fleet
+from bitfleet.simulator.loaded_fleet import load_fleet
 
 FILES = Path(__file__).with_name("version-1")
 MODEL = FILES / "model.bfm"

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from bitfleet import BitfleetError
-from bitfleet.fleet.report import LEAST_DISTINCT, MOST_BYTES, decode_report, encode_report
 from bitfleet.model import Architecture, Block, Stem, random_model
+from bitfleet.model.report_file import LEAST_DISTINCT, MOST_BYTES, decode_report, encode_report
 from bitfleet.runtime import METHODS, Runtime
 from bitfleet.runtime.state_parts import with_parts
 

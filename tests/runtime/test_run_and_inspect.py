@@ -10,10 +10,10 @@ from typer.testing import CliRunner
 
 from bitfleet import BitfleetError, Runtime, families
 from bitfleet.cli.app import app
-from bitfleet.fleet.report import decode_report
+from bitfleet.device_profiles.random_networks import random_network, untrained_model
 from bitfleet.model import SearchSpace, random_supernet, save_supernet
 from bitfleet.model.model_file import save_model
-from bitfleet.ordinary.random_networks import random_network, untrained_model
+from bitfleet.model.report_file import decode_report
 from bitfleet.runtime import plan_memory
 
 

@@ -14,8 +14,8 @@ from bitfleet.runtime.probes import block_sums
 
 torch = pytest.importorskip("torch")
 
-from bitfleet.supernet.layers import binary_convolution, sign  # noqa: E402
-from bitfleet.supernet.subnet_module import SubnetModule  # noqa: E402
+from bitfleet.training.layers import binary_convolution, sign  # noqa: E402
+from bitfleet.training.subnet_module import SubnetModule  # noqa: E402
 
 SIZES = [(1, 1), (1, 6), (2, 5), (3, 4), (7, 7), (5, 14), (9, 3), (16, 16), (13, 23)]
 WIDTHS = [(32, 32, 1), (64, 96, 1), (96, 64, 1), (64, 64, 2), (128, 192, 2), (256, 128, 4), (288, 64, 1)]

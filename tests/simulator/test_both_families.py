@@ -10,10 +10,10 @@ from PIL import Image
 from bitfleet import Runtime
 from bitfleet.data import VALIDATION_CORRUPTIONS, load_dataset, load_recording
 from bitfleet.device_profiles import load_profile
+from bitfleet.device_profiles.random_networks import random_network
+from bitfleet.families.pretrained import graph_of_any_size
 from bitfleet.model import SearchSpace, Stage, Stem, load_supernet, random_supernet, save_supernet
 from bitfleet.model.supernet import Pretrained
-from bitfleet.ordinary.pretrained import graph_of_any_size
-from bitfleet.ordinary.random_networks import random_network
 from bitfleet.search import Scorer, SearchSettings, search, trial
 from bitfleet.search.judge import Judge
 from bitfleet.simulator import ProcessExecutor

@@ -6,8 +6,8 @@ from bitfleet.config.json_schema import schema_text
 from bitfleet.config.yaml_input import read_yaml
 from bitfleet.errors import BitfleetError
 from bitfleet.simulator import load_fleet
-from bitfleet.simulator.fleet import fleet_path
 from bitfleet.simulator.fleet_file import FleetFile
+from bitfleet.simulator.loaded_fleet import fleet_path
 
 ROOT = Path(__file__).parents[2]
 PI = "name: a, profile: raspberry-pi-4"

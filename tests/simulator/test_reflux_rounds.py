@@ -3,8 +3,8 @@ from dataclasses import replace
 import pytest
 
 from bitfleet import Runtime, families
-from bitfleet.fleet.report import decode_report
 from bitfleet.model import load_supernet
+from bitfleet.model.report_file import decode_report
 from bitfleet.simulator import load_fleet
 
 pytestmark = pytest.mark.slow

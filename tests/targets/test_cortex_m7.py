@@ -13,7 +13,7 @@ from bitfleet.device_profiles.probe_log import parse_log
 from bitfleet.device_profiles.profiler import profile_from_log
 from bitfleet.exporter.c_check import CheckOutput, write_tree
 from bitfleet.exporter.c_export import CExport
-from bitfleet.methods import DEFAULT_METHOD
+from bitfleet.method_reference import DEFAULT_METHOD
 from bitfleet.model import SearchSpace, random_model
 from bitfleet.runtime import METHODS, Runtime
 from bitfleet.runtime.library import STACK_BYTES

@@ -7,9 +7,9 @@ import torch
 
 from bitfleet.adaptation.network import Network
 from bitfleet.adaptation.state_file import State
-from bitfleet.methods import prior_norm as rule
-from bitfleet.methods.constants import RULE
-from bitfleet.methods.tables import Floats, Moments, RuleTables
+from bitfleet.method_reference import prior_norm as rule
+from bitfleet.method_reference.constants import RULE
+from bitfleet.method_reference.tables import Floats, Moments, RuleTables
 
 _PRIOR_PARTS = ("observed_mean", "observed_square", "expected_mean", "expected_square", "scene", "shares")
 _AVERAGED_FRAMES = 160

@@ -18,7 +18,7 @@ from bitfleet.adaptation.state_file import State
 from bitfleet.adaptation.statistics import Statistics
 from bitfleet.adaptation.statistics_method import StatisticsMethod
 from bitfleet.adaptation.trial import check_gradients, check_statistics
-from bitfleet.methods import DEFAULT_METHOD, UNADAPTED
+from bitfleet.method_reference import DEFAULT_METHOD, UNADAPTED
 
 StreamingRule = Literal["auto", "source", "ema-norm", "prior-norm"]
 

@@ -9,10 +9,10 @@ from torch import Tensor
 
 from bitfleet.adaptation.images import as_batch
 from bitfleet.adaptation.network import Network, Output
-from bitfleet.methods.calibration import Labels, Measured, calibrate_rule
-from bitfleet.methods.prior_norm import State, learn
-from bitfleet.methods.synthetic import Images
-from bitfleet.methods.tables import Moments, RuleTables
+from bitfleet.method_reference.calibration import Labels, Measured, calibrate_rule
+from bitfleet.method_reference.prior_norm import State, learn
+from bitfleet.method_reference.synthetic import Images
+from bitfleet.method_reference.tables import Moments, RuleTables
 
 # With more, only the first half of the network adapts: late tensors need many images of each class.
 _FEW_CLASSES = 32

@@ -1,4 +1,4 @@
-"""`prior-norm` on a torch model. The rule is `bitfleet.methods.prior_norm`; this measures and maps for it."""
+"""`prior-norm` on a torch model. This measures and maps for the rule in `method_reference.prior_norm`."""
 
 from dataclasses import fields, replace
 from typing import Any
@@ -16,9 +16,9 @@ from bitfleet.adaptation.state_file import State
 from bitfleet.adaptation.statistics import Statistics
 from bitfleet.adaptation.statistics_method import StatisticsMethod
 from bitfleet.errors import BitfleetError
-from bitfleet.methods import prior_norm as rule
-from bitfleet.methods.constants import RULE
-from bitfleet.methods.tables import Moments, RuleTables
+from bitfleet.method_reference import prior_norm as rule
+from bitfleet.method_reference.constants import RULE
+from bitfleet.method_reference.tables import Moments, RuleTables
 
 
 class PriorStatistics(Statistics):

@@ -6,7 +6,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from bitfleet.errors import BitfleetError
-from bitfleet.methods import DEFAULT_METHOD, find_method, method_names
+from bitfleet.method_reference import DEFAULT_METHOD, find_method, method_names
 
 if TYPE_CHECKING:
     import torch

@@ -8,7 +8,7 @@ from torch import Tensor
 from bitfleet.adaptation.network import Network
 from bitfleet.adaptation.source_data import SourceData
 from bitfleet.adaptation.state_file import State
-from bitfleet.methods.prior_norm import Verdict
+from bitfleet.method_reference.prior_norm import Verdict
 
 
 class Statistics:

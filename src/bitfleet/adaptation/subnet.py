@@ -7,7 +7,7 @@ from bitfleet.adaptation.network import Network
 from bitfleet.adaptation.source_data import Batches, SourceData
 from bitfleet.model import Model
 from bitfleet.model.prior_rule import adapted_norms, rule_tables
-from bitfleet.supernet.subnet_module import SubnetModule
+from bitfleet.training.subnet_module import SubnetModule
 
 
 def subnet_network(

@@ -55,14 +55,14 @@ def bench_command(
 
     from rich.console import Console
 
-    from bitfleet.bench import side_by_side_report
-    from bitfleet.bench.models import PRESETS, bench_model, data_of
-    from bitfleet.bench.side_by_side import Peers, side_by_side
     from bitfleet.errors import BitfleetError
+    from bitfleet.importer.class_names import read_class_names
+    from bitfleet.importer.preprocessing import Preprocessing
     from bitfleet.model import Model
-    from bitfleet.ordinary.importing.class_names import read_class_names
-    from bitfleet.ordinary.importing.preprocessing import Preprocessing
     from bitfleet.outputs import FileKind, claim_output
+    from bitfleet.peer_timing import side_by_side_report
+    from bitfleet.peer_timing.models import PRESETS, bench_model, data_of
+    from bitfleet.peer_timing.side_by_side import Peers, side_by_side
 
     if not 0 <= seconds <= MOST_SECONDS:
         raise BitfleetError(f"--seconds must be from 0 to {MOST_SECONDS}")
@@ -103,11 +103,11 @@ def bench_command(
 
 
 def _on_every_engine(model: Any, seconds: float, methods: list[str] | None) -> tuple[Any, Any]:
-    from bitfleet.exporter.engines import import_engine
+    from bitfleet.graphs.engines import import_engine
 
     for module in ("onnx", "onnxruntime", "ai_edge_litert"):
         import_engine(module)
-    from bitfleet.bench import report
-    from bitfleet.bench.comparison import compare
+    from bitfleet.peer_timing import report
+    from bitfleet.peer_timing.comparison import compare
 
     return report, compare(model, seconds, methods)

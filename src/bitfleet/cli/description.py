@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from bitfleet.cli import ordinary_description as ordinary
 from bitfleet.errors import BitfleetError
-from bitfleet.fleet import report
 from bitfleet.model import Architecture, load_supernet, supernet_path
+from bitfleet.model import report_file as report
 from bitfleet.model.model_file import MAGIC, fingerprint, load_model
 from bitfleet.model.supernet_file import bundled_supernets
-from bitfleet.ordinary import description as ordinary
 from bitfleet.ordinary.model_file import MAGIC as ORDINARY_MAGIC
 from bitfleet.ordinary.state_file import STATE_MAGIC as ORDINARY_STATE_MAGIC
 from bitfleet.outputs.kinds import opening_bytes

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from bitfleet.methods import DEFAULT_METHOD
+from bitfleet.method_reference import DEFAULT_METHOD
 
 MOST_CHECKED_IMAGES = 500
 CONDITION_LEFT_OUT = (

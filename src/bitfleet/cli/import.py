@@ -50,7 +50,7 @@ def import_command(
 
     from bitfleet.config.units import COUNT, SIZE
     from bitfleet.families import encode_model
-    from bitfleet.ordinary.importing import Preprocessing, import_model
+    from bitfleet.importer import Preprocessing, import_model
     from bitfleet.outputs import MODEL, claim_output
 
     preprocessing = Preprocessing.from_options(range, mean, std, bgr)

@@ -38,6 +38,7 @@ def profile_command(
     from rich.console import Console
 
     from bitfleet.device_profiles import boards, load_profile
+    from bitfleet.device_profiles.ordinary_profiler import with_borrowed_rates, with_measured_rates
     from bitfleet.device_profiles.probe_log import parse_log, read_log_file
     from bitfleet.device_profiles.probe_plan import BUNDLED_SPACES, make_plan
     from bitfleet.device_profiles.profile_file import MEASURED_PROFILE, checked_text
@@ -45,7 +46,6 @@ def profile_command(
     from bitfleet.device_profiles.tables import checks_table, describe_result
     from bitfleet.errors import BitfleetError
     from bitfleet.model import load_supernet
-    from bitfleet.ordinary.profiler import with_borrowed_rates, with_measured_rates
     from bitfleet.outputs import claim_output
 
     if (ssh is not None) + adb + (serial_log is not None) > 1:

@@ -20,7 +20,7 @@ def report_command(
 
     from bitfleet.errors import BitfleetError
     from bitfleet.exporter import graph_state
-    from bitfleet.fleet.report import MAGIC, encode_report, with_name
+    from bitfleet.model.report_file import MAGIC, encode_report, with_name
     from bitfleet.outputs import FileKind, claim_output
 
     kind = FileKind.starting_with("a bitfleet report", MAGIC)

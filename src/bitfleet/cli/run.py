@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from bitfleet.methods import DEFAULT_METHOD
+from bitfleet.method_reference import DEFAULT_METHOD
 
 
 def run_command(

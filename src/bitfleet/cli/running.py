@@ -11,7 +11,7 @@ from bitfleet.csv_text import starts_like_formula
 from bitfleet.data import Frame
 from bitfleet.errors import BitfleetError
 from bitfleet.families import AnyRuntime
-from bitfleet.fleet import report
+from bitfleet.model import report_file as report
 from bitfleet.outputs import FileKind
 
 REPORT = FileKind.starting_with("a bitfleet report", report.MAGIC)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from bitfleet.methods import DEFAULT_METHOD
+from bitfleet.method_reference import DEFAULT_METHOD
 
 
 def search_command(
@@ -69,7 +69,7 @@ def search_command(
         if train_minutes is not None:
             from bitfleet.cli.training_output import training_progress
             from bitfleet.search.own_training import trained_alone
-            from bitfleet.supernet.training import TrainingSettings, training_split
+            from bitfleet.training.training import TrainingSettings, training_split
 
             training = TrainingSettings.continuing(net.metadata, train_minutes, seed)
             whole = source_dataset(net, data, file, full=True)

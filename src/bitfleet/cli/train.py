@@ -45,7 +45,7 @@ def train_command(
     from bitfleet.model import load_supernet
     from bitfleet.model.supernet_file import encode_supernet
     from bitfleet.outputs import FileKind, claim_output
-    from bitfleet.supernet.training import TrainingSettings, train
+    from bitfleet.training.training import TrainingSettings, train
 
     are_photos = is_photo_folder(data)
     settings = TrainingSettings(epochs, minutes, flip=flip, seed=seed)
@@ -58,8 +58,8 @@ def train_command(
             size = PHOTO_SIDE_WITH_TEACHER
         shape = (size, size, 3) if size else start.space.input_shape if start else None
         if pretrained:
-            from bitfleet.supernet.distillation import input_sides, train_with_pretrained
-            from bitfleet.supernet.pretrained import PretrainedNet
+            from bitfleet.training.distillation import input_sides, train_with_pretrained
+            from bitfleet.training.pretrained import PretrainedNet
 
             net, sides = PretrainedNet(pretrained), input_sides(pretrained_size)
             net.check(sides)

@@ -15,7 +15,7 @@ from bitfleet.model import Supernet
 from bitfleet.search import Scorer
 
 if TYPE_CHECKING:
-    from bitfleet.supernet.schedule import Report, Status
+    from bitfleet.training.schedule import Report, Status
 
 LOG_LINES = 20
 

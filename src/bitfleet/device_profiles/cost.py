@@ -8,7 +8,7 @@ from bitfleet.device_profiles.budget import Budget
 from bitfleet.device_profiles.latency import Latency, frame_ms, predict_latency
 from bitfleet.device_profiles.profile import DeviceProfile
 from bitfleet.device_profiles.work import Plan, ordinary_and_worst_passes
-from bitfleet.methods import DEFAULT_METHOD
+from bitfleet.method_reference import DEFAULT_METHOD
 from bitfleet.model import Architecture, Shape
 from bitfleet.runtime import Memory, flash_bytes, plan_memory
 from bitfleet.runtime.library import STACK_BYTES

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from bitfleet.device_profiles.profile import Costs, DeviceProfile, Rates
 from bitfleet.device_profiles.work import FLASH_BYTE, Counts, FrameParts, Plan, frame_parts
-from bitfleet.methods import Passes
+from bitfleet.method_reference import Passes
 from bitfleet.model import Architecture
 
 # Rough counts of the arithmetic in each unit, for profiles that give only the two main rates.

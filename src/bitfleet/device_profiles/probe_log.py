@@ -15,7 +15,7 @@ from bitfleet.config.units import SIZE
 from bitfleet.device_profiles.probe_plan import Case
 from bitfleet.device_profiles.work import Plan
 from bitfleet.errors import BitfleetError, quoted
-from bitfleet.methods import Passes
+from bitfleet.method_reference import Passes
 
 PROTOCOL_VERSION = "2"
 MAX_LOG_BYTES = 16 * 1024 * 1024

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from bitfleet.device_profiles.work import learns_by_gradient
 from bitfleet.errors import BitfleetError
-from bitfleet.methods import DEFAULT_METHOD
+from bitfleet.method_reference import DEFAULT_METHOD
 from bitfleet.model import Architecture, Block, SearchSpace, Stem
 from bitfleet.runtime import METHODS, flash_bytes, plan_memory
 

@@ -11,7 +11,7 @@ from bitfleet.device_profiles.probe_log import ProbeLog
 from bitfleet.device_profiles.profile import DeviceProfile, Kernels, Measurement, Provenance
 from bitfleet.device_profiles.system_facts import read_facts
 from bitfleet.errors import BitfleetError, unknown_name
-from bitfleet.methods import DEFAULT_METHOD
+from bitfleet.method_reference import DEFAULT_METHOD
 
 
 class Profiled(NamedTuple):

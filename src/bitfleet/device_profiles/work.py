@@ -8,7 +8,7 @@ import math
 from collections.abc import Iterator
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from bitfleet.methods import Passes, find_method
+from bitfleet.method_reference import Passes, find_method
 from bitfleet.model import Architecture, Layer, Shape
 from bitfleet.runtime import Memory, default_settings
 

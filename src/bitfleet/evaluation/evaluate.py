@@ -30,7 +30,7 @@ from bitfleet.evaluation.protocol import Protocol
 from bitfleet.evaluation.results import Evaluation, MethodResult
 from bitfleet.evaluation.scoring import Progress, score
 from bitfleet.evaluation.subject import Learner, Subject, load_subject
-from bitfleet.methods import METHODS, UNADAPTED
+from bitfleet.method_reference import METHODS, UNADAPTED
 from bitfleet.model import bundled_supernets, load_supernet
 
 NAMED_DATA: dict[tuple[str, ...], str] = {FASHION_LABELS: "fashion-mnist", CIFAR10_LABELS: "cifar10"}

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from bitfleet.errors import BitfleetError, unknown_name
-from bitfleet.methods import METHODS
+from bitfleet.method_reference import METHODS
 
 
 @dataclass(frozen=True)

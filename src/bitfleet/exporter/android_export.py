@@ -9,7 +9,7 @@ from bitfleet.exporter.device_state import starting_model
 from bitfleet.exporter.graph_export import paths_among
 from bitfleet.exporter.metadata import describe
 from bitfleet.files import StrPath
-from bitfleet.methods import DEFAULT_METHOD
+from bitfleet.method_reference import DEFAULT_METHOD
 from bitfleet.outputs import FolderKind, claim_output
 from bitfleet.runtime.runtime import ModelSource
 

@@ -13,8 +13,8 @@ import numpy as np
 
 from bitfleet.errors import BitfleetError
 from bitfleet.exporter.c_sources import read_model_file
-from bitfleet.exporter.graph import Array
 from bitfleet.exporter.self_check import check_images, object_images, require_agreement
+from bitfleet.graphs.graph import Array
 from bitfleet.runtime import Memory, Runtime
 
 MOST_FRAMES = 160  # enough for every gradient method to take a step

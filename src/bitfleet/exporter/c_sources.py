@@ -14,7 +14,7 @@ import numpy as np
 from bitfleet import __version__
 from bitfleet.device_profiles.cross_build import portable_probe_files
 from bitfleet.exporter.metadata import describe
-from bitfleet.methods import find_method
+from bitfleet.method_reference import find_method
 from bitfleet.runtime import Memory, Runtime
 from bitfleet.runtime.library import STACK_BYTES, library_files
 

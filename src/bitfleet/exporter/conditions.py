@@ -6,8 +6,8 @@ and a truth value is a factor of 0 or 1.
 
 import numpy as np
 
-from bitfleet.exporter.graph import Graph, Tensor
-from bitfleet.methods.constants import RULE
+from bitfleet.graphs.graph import Graph, Tensor
+from bitfleet.method_reference.constants import RULE
 
 
 class Routing:

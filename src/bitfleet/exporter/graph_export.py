@@ -7,16 +7,16 @@ from dataclasses import dataclass
 from typing import Any
 
 from bitfleet.errors import BitfleetError, unknown_name
-from bitfleet.exporter import numpy1
 from bitfleet.exporter.device_state import starting_model
-from bitfleet.exporter.engines import Engine, LiteRt, OnnxRuntime, import_engine
-from bitfleet.exporter.graph import Array, Graph
 from bitfleet.exporter.metadata import describe, is_export
 from bitfleet.exporter.network import add_adaptive_classifier, add_classifier, add_recognising_classifier
 from bitfleet.exporter.self_check import Agreement, check_images, object_images, share_without_flips
 from bitfleet.exporter.stream_check import check_adaptive, check_frozen
 from bitfleet.files import StrPath
-from bitfleet.methods import DEFAULT_METHOD, UNADAPTED
+from bitfleet.graphs import numpy1
+from bitfleet.graphs.engines import Engine, LiteRt, OnnxRuntime, import_engine
+from bitfleet.graphs.graph import Array, Graph
+from bitfleet.method_reference import DEFAULT_METHOD, UNADAPTED
 from bitfleet.model.model_file import fingerprint
 from bitfleet.model.prior_rule import adapted_norms, rule_tables
 from bitfleet.outputs import FileKind, claim_output
@@ -162,12 +162,12 @@ def describe_graph(model: Any, format: str, rule: dict[str, Any] | None = None) 
 def new_graph(format: str) -> Graph:
     if format == "onnx":
         import_engine("onnx")
-        from bitfleet.exporter.onnx_graph import OnnxGraph
+        from bitfleet.graphs.onnx_graph import OnnxGraph
 
         return OnnxGraph()
     import_engine("ai_edge_litert")
-    from bitfleet.exporter.larq_graph import LarqGraph
-    from bitfleet.exporter.tflite_graph import TfliteGraph
+    from bitfleet.graphs.larq_graph import LarqGraph
+    from bitfleet.graphs.tflite_graph import TfliteGraph
 
     return LarqGraph() if format == "larq" else TfliteGraph()
 
@@ -182,7 +182,7 @@ def _opened(content: bytes, format: str) -> Iterator[tuple[str, Engine]]:
         with numpy1.Numpy1Engine("larq", content) as engine:
             yield "Larq Compute Engine", engine
     else:
-        from bitfleet.exporter.larq_stand_in import lower_to_builtins
+        from bitfleet.graphs.larq_stand_in import lower_to_builtins
 
         name = f"LiteRT, standing in for Larq Compute Engine ({numpy1.HOW_TO_MAKE})"
         yield name, LiteRt(lower_to_builtins(content))

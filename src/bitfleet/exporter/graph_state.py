@@ -11,13 +11,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bitfleet.errors import BitfleetError
-from bitfleet.exporter.graph import Array
 from bitfleet.exporter.metadata import read_metadata
 from bitfleet.files import StrPath
-from bitfleet.fleet.report import Condition, Counts, Report
-from bitfleet.methods.constants import RULE
-from bitfleet.methods.prior_norm import State
-from bitfleet.methods.tables import RuleTables
+from bitfleet.graphs.graph import Array
+from bitfleet.method_reference.constants import RULE
+from bitfleet.method_reference.prior_norm import State
+from bitfleet.method_reference.tables import RuleTables
+from bitfleet.model.report_file import Condition, Counts, Report
 
 Sizes = dict[str, int]
 

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from bitfleet.exporter.graph import Tensor
+from bitfleet.graphs.graph import Tensor
 
 
 class Verdict(NamedTuple):

@@ -7,8 +7,8 @@ from typing import Any
 from bitfleet import __version__
 from bitfleet.data.images import PREPROCESSING
 from bitfleet.errors import BitfleetError
-from bitfleet.exporter.engines import import_engine
 from bitfleet.files import StrPath
+from bitfleet.graphs.engines import import_engine
 from bitfleet.model import Model
 from bitfleet.outputs.kinds import opening_bytes
 
@@ -53,7 +53,7 @@ def is_export(path: Path, is_onnx: bool) -> bool:
 
 
 def _tflite_entry(content: bytes) -> bytes:
-    from bitfleet.exporter.tflite_file import read_tflite
+    from bitfleet.graphs.tflite_file import read_tflite
 
     model = read_tflite(content)
     (entry,) = (entry for entry in model.metadata if entry.name == b"bitfleet")

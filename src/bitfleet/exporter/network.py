@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from bitfleet.exporter.graph import Affine, Graph, Tensor
 from bitfleet.exporter.prior_norm import PriorNorm
 from bitfleet.exporter.recognition import FrameMoments
-from bitfleet.methods.prior_norm import State
+from bitfleet.graphs.graph import Affine, Graph, Tensor
+from bitfleet.method_reference.prior_norm import State
 from bitfleet.model import CONTRAST_FLOOR, MEAN_GAIN, Block, Model
 from bitfleet.model.prior_rule import adapted_norms, rule_tables
 

@@ -13,14 +13,14 @@ from typing import Any
 import numpy as np
 
 from bitfleet.exporter.conditions import Routing
-from bitfleet.exporter.graph import Affine, Graph, Tensor
 from bitfleet.exporter.graph_state import StateLayout
 from bitfleet.exporter.graph_tally import Verdict, counted
 from bitfleet.exporter.recognition import FrameMoments
-from bitfleet.methods import DEFAULT_METHOD
-from bitfleet.methods.constants import RULE
-from bitfleet.methods.prior_norm import State
-from bitfleet.methods.tables import RuleTables
+from bitfleet.graphs.graph import Affine, Graph, Tensor
+from bitfleet.method_reference import DEFAULT_METHOD
+from bitfleet.method_reference.constants import RULE
+from bitfleet.method_reference.prior_norm import State
+from bitfleet.method_reference.tables import RuleTables
 
 _PIXEL_SLACK = 1 / 255  # resizing in floats can overshoot 0..1 by its rounding
 _BELOW_ANY_LOGIT = -1e4

@@ -1,8 +1,8 @@
 """A frame's moments in the adapted tensors, and the `recognised` output that they give with no state."""
 
-from bitfleet.exporter.graph import Graph, Tensor
-from bitfleet.methods.constants import RULE
-from bitfleet.methods.tables import RuleTables
+from bitfleet.graphs.graph import Graph, Tensor
+from bitfleet.method_reference.constants import RULE
+from bitfleet.method_reference.tables import RuleTables
 
 _STEP_GAIN = 2.0**15  # as steep as float16 allows
 

@@ -14,8 +14,8 @@ import numpy as np
 from bitfleet.data import list_images, load_dataset, load_image
 from bitfleet.data.images import fit_images
 from bitfleet.errors import BitfleetError
-from bitfleet.exporter.graph import Array
 from bitfleet.files import StrPath
+from bitfleet.graphs.graph import Array
 from bitfleet.model import Architecture, Shape
 
 FLIPS_PER_SIGN = 1e-6  # well above the rate seen in any engine

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from bitfleet.exporter.engines import Engine
-from bitfleet.exporter.graph import Array
 from bitfleet.exporter.graph_state import StateLayout
 from bitfleet.exporter.self_check import Agreement, as_input, require_agreement, require_enough
-from bitfleet.methods.prior_norm import State
-from bitfleet.methods.tables import RuleTables
+from bitfleet.graphs.engines import Engine
+from bitfleet.graphs.graph import Array
+from bitfleet.method_reference.prior_norm import State
+from bitfleet.method_reference.tables import RuleTables
 
 FRAMES_BETWEEN_CHECKS = 6
 _STORED_STEP = 2.0**-11  # the C library keeps the larger parts of its state in 16 bits

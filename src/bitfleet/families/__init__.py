@@ -17,8 +17,8 @@ from bitfleet.families.binary import BinaryFamily
 from bitfleet.families.family import Family
 from bitfleet.families.ordinary import OrdinaryFamily
 from bitfleet.files import StrPath, write_atomically
-from bitfleet.methods import UNADAPTED
-from bitfleet.methods.calibration import sure_margin
+from bitfleet.method_reference import UNADAPTED
+from bitfleet.method_reference.calibration import sure_margin
 from bitfleet.model import Architecture, Model, Supernet
 from bitfleet.ordinary import OrdinaryArchitecture, OrdinaryModel, OrdinaryRuntime
 

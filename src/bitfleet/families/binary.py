@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from numpy.typing import ArrayLike
 
 from bitfleet.files import StrPath
-from bitfleet.methods import method_names
+from bitfleet.method_reference import method_names
 from bitfleet.model import Architecture, Model, Supernet, model_file
 from bitfleet.model.prior_rule import head_scale
 from bitfleet.runtime import Runtime, calibrate

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from bitfleet.errors import BitfleetError
 from bitfleet.files import StrPath
-from bitfleet.methods import method_names
+from bitfleet.method_reference import method_names
 from bitfleet.model import Supernet
 from bitfleet.ordinary import OrdinaryArchitecture, OrdinaryModel, OrdinaryRuntime, model_file, pretrained
 
@@ -38,12 +38,12 @@ class OrdinaryFamily:
     def cost(
         self, architecture: OrdinaryArchitecture, profile: DeviceProfile, method: str, budget: Budget | None
     ) -> Cost:
-        from bitfleet.ordinary.cost import estimate_cost
+        from bitfleet.device_profiles.ordinary_cost import estimate_cost
 
         return estimate_cost(architecture, profile, method)
 
     def latency_origin(self, profile: DeviceProfile) -> Origin:
-        from bitfleet.ordinary.cost import latency_origin
+        from bitfleet.device_profiles.ordinary_cost import latency_origin
 
         return latency_origin(profile)
 
@@ -72,6 +72,6 @@ class OrdinaryFamily:
         return model_file.fingerprint(model)
 
     def export(self, model: Any, format: str, **options: Any) -> tuple[bytes, ExportReport]:
-        from bitfleet.ordinary.export import checked_graph
+        from bitfleet.exporter.ordinary_export import checked_graph
 
         return checked_graph(model, format, **options)

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from bitfleet.fleet.report import Condition, Report
 from bitfleet.model.network import Floats
+from bitfleet.model.report_file import Condition, Report
 
 # Distances are root mean squares over the shifts and stretches of all channels.
 DRIFT = 0.028  # from the source, beyond chance

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from bitfleet.data.listing import natural_key
 from bitfleet.errors import BitfleetError
 from bitfleet.files import StrPath
-from bitfleet.fleet.report import MOST_BYTES, Report, decode_report
+from bitfleet.model.report_file import MOST_BYTES, Report, decode_report
 
 
 class LeftOut(NamedTuple):

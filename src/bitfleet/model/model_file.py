@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from bitfleet.errors import BitfleetError
 from bitfleet.files import StrPath, write_atomically
-from bitfleet.methods.constants import RULE
-from bitfleet.methods.tables import Recogniser
+from bitfleet.method_reference.constants import RULE
+from bitfleet.method_reference.tables import Recogniser
 from bitfleet.model.architecture import Architecture, Block, Stem
 from bitfleet.model.network import Adapter, Floats, Model, Norm
 

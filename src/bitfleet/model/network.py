@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bitfleet.methods.tables import Recogniser
+from bitfleet.method_reference.tables import Recogniser
 from bitfleet.model.architecture import Architecture
 
 Floats = NDArray[np.float32]

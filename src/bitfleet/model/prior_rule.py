@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from bitfleet.errors import BitfleetError
-from bitfleet.methods.calibration import tables_without_images
-from bitfleet.methods.constants import RULE
-from bitfleet.methods.tables import Recogniser, RuleTables
+from bitfleet.method_reference.calibration import tables_without_images
+from bitfleet.method_reference.constants import RULE
+from bitfleet.method_reference.tables import Recogniser, RuleTables
 from bitfleet.model.network import NORM_EPSILON, Model
 
 

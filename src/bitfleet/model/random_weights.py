@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bitfleet.methods.constants import RULE
-from bitfleet.methods.tables import Recogniser
+from bitfleet.method_reference.constants import RULE
+from bitfleet.method_reference.tables import Recogniser
 from bitfleet.model.architecture import Architecture
 from bitfleet.model.network import Floats, Model, Norm, initial_adapter
 from bitfleet.model.space import SearchSpace

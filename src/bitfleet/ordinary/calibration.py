@@ -8,15 +8,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bitfleet.errors import BitfleetError
-from bitfleet.exporter.graph import Tensor
 from bitfleet.exporter.self_check import as_input
-from bitfleet.methods.calibration import Measure, Measured, calibrate_rule
-from bitfleet.methods.synthetic import Images
+from bitfleet.graphs.graph import Tensor
+from bitfleet.graphs.replay import add_network, new_graph, sampled
+from bitfleet.graphs.session import open_session
+from bitfleet.method_reference.calibration import Measure, Measured, calibrate_rule
+from bitfleet.method_reference.synthetic import Images
 from bitfleet.ordinary.model import OrdinaryModel
 from bitfleet.ordinary.network import Network
-from bitfleet.ordinary.session import open_session
 from bitfleet.ordinary.taps import choose_taps
-from bitfleet.ordinary.writing.replay import add_network, new_graph, sampled
 from bitfleet.runtime.runtime import as_frames
 
 

@@ -2,7 +2,7 @@
 
 import math
 
-from bitfleet.methods import UNADAPTED
+from bitfleet.method_reference import UNADAPTED
 from bitfleet.ordinary.model import OrdinaryArchitecture
 from bitfleet.ordinary.model_file import table_bytes
 from bitfleet.runtime.memory import Memory

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from bitfleet.methods.tables import RuleTables
+from bitfleet.method_reference.tables import RuleTables
 from bitfleet.model import Shape
 from bitfleet.ordinary.network import Network
 from bitfleet.ordinary.work import forward_work, macs_of, most_live_values

@@ -8,8 +8,8 @@ from typing import Any, get_args
 import numpy as np
 
 from bitfleet.files import StrPath
-from bitfleet.methods.constants import RULE
-from bitfleet.methods.tables import Recogniser, RuleTables
+from bitfleet.method_reference.constants import RULE
+from bitfleet.method_reference.tables import Recogniser, RuleTables
 from bitfleet.model.network import Floats
 from bitfleet.ordinary.envelope import MALFORMED, Sealed, checksum, float_bytes
 from bitfleet.ordinary.model import OrdinaryArchitecture, OrdinaryModel

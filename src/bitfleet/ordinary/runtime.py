@@ -11,11 +11,11 @@ from numpy.typing import ArrayLike, NDArray
 
 from bitfleet.errors import BitfleetError, unknown_name
 from bitfleet.files import StrPath, write_atomically
-from bitfleet.fleet.report import encode_report, write_report
-from bitfleet.methods import DEFAULT_METHOD, UNADAPTED, find_method, method_names
-from bitfleet.methods.constants import RULE
-from bitfleet.methods.prior_norm import State
+from bitfleet.method_reference import DEFAULT_METHOD, UNADAPTED, find_method, method_names
+from bitfleet.method_reference.constants import RULE
+from bitfleet.method_reference.prior_norm import State
 from bitfleet.model.network import Floats
+from bitfleet.model.report_file import encode_report, write_report
 from bitfleet.ordinary.memory import plan_memory
 from bitfleet.ordinary.model import OrdinaryModel
 from bitfleet.ordinary.model_file import fingerprint, load_model
@@ -38,7 +38,7 @@ class OrdinaryRuntime:
         threads: int = 1,
         **settings: Any,
     ) -> None:
-        from bitfleet.ordinary.session import release_free_memory
+        from bitfleet.graphs.session import release_free_memory
         from bitfleet.ordinary.steppers import Adapting, Frozen
 
         self.method = find_method(method, "graph").name

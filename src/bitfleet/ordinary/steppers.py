@@ -3,15 +3,15 @@
 import numpy as np
 
 from bitfleet.exporter.graph_state import report_of
-from bitfleet.fleet.report import Counts, Report
-from bitfleet.methods import UNADAPTED
-from bitfleet.methods.constants import RULE
-from bitfleet.methods.prior_norm import State
+from bitfleet.exporter.ordinary_graphs import add_adaptive_classifier, add_frozen_classifier
+from bitfleet.graphs.replay import new_graph
+from bitfleet.graphs.session import open_session
+from bitfleet.method_reference import UNADAPTED
+from bitfleet.method_reference.constants import RULE
+from bitfleet.method_reference.prior_norm import State
 from bitfleet.model.network import Floats
-from bitfleet.ordinary.graphs import add_adaptive_classifier, add_frozen_classifier
+from bitfleet.model.report_file import Counts, Report
 from bitfleet.ordinary.model import OrdinaryModel
-from bitfleet.ordinary.session import open_session
-from bitfleet.ordinary.writing.replay import new_graph
 
 _MOST_COUNTED = 2**24  # a float32 counts no further
 

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from bitfleet.errors import BitfleetError
-from bitfleet.methods import UNADAPTED
-from bitfleet.methods.calibration import Measured, class_tables, fit_recogniser
-from bitfleet.methods.tables import Moments
+from bitfleet.method_reference import UNADAPTED
+from bitfleet.method_reference.calibration import Measured, class_tables, fit_recogniser
+from bitfleet.method_reference.tables import Moments
 from bitfleet.model import Architecture, Model, Norm
 from bitfleet.model.model_file import split_by_norm
 from bitfleet.model.network import Floats

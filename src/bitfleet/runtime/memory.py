@@ -6,7 +6,7 @@ from numbers import Integral, Real
 from typing import Any
 
 from bitfleet.errors import BitfleetError
-from bitfleet.methods import DEFAULT_METHOD
+from bitfleet.method_reference import DEFAULT_METHOD
 from bitfleet.model import Architecture
 from bitfleet.runtime.native import (
     available_kernels,

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bitfleet.errors import BitfleetError, unknown_name
-from bitfleet.methods import find_method
+from bitfleet.method_reference import find_method
 from bitfleet.model import Architecture
 from bitfleet.model.model_file import shape_words
 from bitfleet.runtime._core import ffi, lib

@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from bitfleet.errors import BitfleetError
-from bitfleet.methods.constants import RULE
-from bitfleet.methods.prior_norm import State, correction
-from bitfleet.methods.tally import Tally
+from bitfleet.method_reference.constants import RULE
+from bitfleet.method_reference.prior_norm import State, correction
+from bitfleet.method_reference.tally import Tally
 from bitfleet.model import NORM_EPSILON, Model
 from bitfleet.model.prior_rule import adapted_norms, rule_tables
 from bitfleet.runtime.state_parts import state_parts

@@ -10,13 +10,13 @@ from numpy.typing import ArrayLike, NDArray
 
 from bitfleet.errors import BitfleetError
 from bitfleet.files import StrPath, write_atomically
-from bitfleet.fleet.report import decode_report, device_name_bytes, write_report
-from bitfleet.methods import DEFAULT_METHOD
-from bitfleet.methods.prior_norm import State
-from bitfleet.methods.tally import Tally
+from bitfleet.method_reference import DEFAULT_METHOD
+from bitfleet.method_reference.prior_norm import State
+from bitfleet.method_reference.tally import Tally
 from bitfleet.model import Architecture, Model, Shape
 from bitfleet.model.model_file import encode_model, fingerprint, load_model, read_sealed
 from bitfleet.model.network import Floats
+from bitfleet.model.report_file import decode_report, device_name_bytes, write_report
 from bitfleet.runtime.baking import bake
 from bitfleet.runtime.memory import make_config, plan
 from bitfleet.runtime.native import METHODS, aligned_bytes, available_kernels, check, ffi, floats, lib

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from bitfleet.errors import BitfleetError, unknown_name
-from bitfleet.methods import find_method
+from bitfleet.method_reference import find_method
 from bitfleet.runtime.native import METHODS, ffi, lib, method_id, text
 
 # The core holds these as their place in the list.

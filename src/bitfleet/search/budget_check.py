@@ -8,7 +8,7 @@ from bitfleet.device_profiles import Budget, Cost, DeviceProfile
 from bitfleet.device_profiles.budget import QUANTITIES, describe
 from bitfleet.errors import BitfleetError
 from bitfleet.families import AnyArchitecture
-from bitfleet.methods import DEFAULT_METHOD
+from bitfleet.method_reference import DEFAULT_METHOD
 from bitfleet.model import Architecture, SearchSpace
 from bitfleet.search.cheapest import cheapest
 from bitfleet.search.meter import Meter, limit_name

@@ -7,8 +7,8 @@ from bitfleet.device_profiles import DeviceProfile
 from bitfleet.model import Architecture
 from bitfleet.search.scorer import Scorer
 from bitfleet.search.searching import SearchResult, take
-from bitfleet.supernet.schedule import Report
-from bitfleet.supernet.training import TrainingSettings, train_subnet
+from bitfleet.training.schedule import Report
+from bitfleet.training.training import TrainingSettings, train_subnet
 
 
 def trained_alone(

@@ -10,7 +10,7 @@ from bitfleet.data import Dataset, Shape, Split, align_labels
 from bitfleet.data.accuracy import Confusion, balancing_weights, is_unbalanced
 from bitfleet.errors import BitfleetError
 from bitfleet.families import AnyArchitecture, AnyModel
-from bitfleet.methods import DEFAULT_METHOD, UNADAPTED, find_method
+from bitfleet.method_reference import DEFAULT_METHOD, UNADAPTED, find_method
 from bitfleet.model import Architecture, Model, Supernet
 from bitfleet.runtime import Runtime, calibrate, measure_statistics
 from bitfleet.search.head import Examples, can_refit, refit_head, warm_up

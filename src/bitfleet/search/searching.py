@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from bitfleet.device_profiles import Budget, Cost, DeviceProfile
 from bitfleet.families import AnyArchitecture, AnyModel, listed_candidates
-from bitfleet.methods import DEFAULT_METHOD
+from bitfleet.method_reference import DEFAULT_METHOD
 from bitfleet.model import Architecture
 from bitfleet.search.budget_check import check_architecture, fastest_fitting
 from bitfleet.search.feasible import FeasibleSpace

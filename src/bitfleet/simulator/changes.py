@@ -10,7 +10,7 @@ from bitfleet.config.units import MILLISECONDS, SECONDS
 from bitfleet.config.yaml_input import InputModel
 from bitfleet.device_profiles import catalogue_names, load_profile
 from bitfleet.device_profiles.budget import QUANTITIES
-from bitfleet.methods import DEFAULT_METHOD, UNADAPTED
+from bitfleet.method_reference import DEFAULT_METHOD, UNADAPTED
 from bitfleet.model import SearchSpace
 from bitfleet.search import ImpossibleBudget, check_budget
 from bitfleet.simulator.engines import costed_method

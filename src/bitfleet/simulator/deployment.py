@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import islice
 
-from bitfleet.methods import UNADAPTED
+from bitfleet.method_reference import UNADAPTED
 from bitfleet.simulator.engines import is_torch_only
 from bitfleet.simulator.fleet_file import PAPER, PAPERS_METHOD
 from bitfleet.simulator.group import Group

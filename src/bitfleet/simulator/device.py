@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from bitfleet.data import Chunk, Stream
-from bitfleet.methods import UNADAPTED
+from bitfleet.method_reference import UNADAPTED
 from bitfleet.simulator.clock import NS_PER_SECOND, Clock, Integers
 from bitfleet.simulator.engines import open_engine
 from bitfleet.simulator.group import Group

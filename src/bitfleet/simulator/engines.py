@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from bitfleet import families
 from bitfleet.adaptation import adapt_subnet
 from bitfleet.device_profiles import Budget, DeviceProfile, frame_latencies_ms
-from bitfleet.methods import METHODS, UNADAPTED
+from bitfleet.method_reference import METHODS, UNADAPTED
 from bitfleet.model.model_file import load_model
 from bitfleet.runtime import WORK
 from bitfleet.simulator.clock import NS_PER_MS, Integers

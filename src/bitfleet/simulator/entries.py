@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from statistics import fmean
 
 from bitfleet.config.units import SECONDS, SIZE
-from bitfleet.methods import METHODS, UNADAPTED
+from bitfleet.method_reference import METHODS, UNADAPTED
 from bitfleet.simulator.deployment import Deployment
 from bitfleet.simulator.engines import follows_ram_budget, is_torch_only
 from bitfleet.simulator.group import Group

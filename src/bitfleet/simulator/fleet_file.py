@@ -9,7 +9,7 @@ from bitfleet.config.units import Count, Fraction, Seconds
 from bitfleet.config.yaml_input import InputModel, KeyProblem
 from bitfleet.device_profiles import Budget
 from bitfleet.errors import quoted
-from bitfleet.methods import DEFAULT_METHOD, METHODS
+from bitfleet.method_reference import DEFAULT_METHOD, METHODS
 from bitfleet.search import SearchSettings
 from bitfleet.simulator.stream_settings import MAX_SECONDS, StreamSettings
 

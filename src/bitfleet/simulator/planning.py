@@ -8,14 +8,14 @@ from bitfleet import families
 from bitfleet.data import Shape
 from bitfleet.device_profiles import Budget, DeviceProfile
 from bitfleet.errors import BitfleetError
-from bitfleet.methods import UNADAPTED, method_names
+from bitfleet.method_reference import UNADAPTED, method_names
 from bitfleet.model import SearchSpace, Supernet
 from bitfleet.search import Candidate, ImpossibleBudget, Scorer, SearchSettings, check_budget, search
 from bitfleet.simulator.engines import costed_method
-from bitfleet.simulator.fleet import Fleet
 from bitfleet.simulator.fleet_file import AUTO
 from bitfleet.simulator.group import Group, digest
 from bitfleet.simulator.jobs import TrialJob, try_on_held_out
+from bitfleet.simulator.loaded_fleet import Fleet
 from bitfleet.simulator.session import Session
 from bitfleet.simulator.tally import Record
 from bitfleet.simulator.workspace import Workspace

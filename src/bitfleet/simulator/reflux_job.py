@@ -6,9 +6,9 @@ from pathlib import Path
 from bitfleet import families
 from bitfleet.data import align_labels, load_dataset
 from bitfleet.files import StrPath
-from bitfleet.fleet.report import decode_report
 from bitfleet.model import Supernet, save_supernet
 from bitfleet.model.model_file import load_model
+from bitfleet.model.report_file import decode_report
 from bitfleet.simulator.tally import DECIMALS, Record
 from bitfleet.simulator.workspace import Workspace
 

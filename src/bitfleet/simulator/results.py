@@ -12,7 +12,7 @@ from bitfleet.data import GENERATOR_VERSION, seen_in_training_note
 from bitfleet.files import replacing, write_atomically
 from bitfleet.simulator.deployment import Deployment
 from bitfleet.simulator.entries import device_entries, fleet_summary, plans_by_file
-from bitfleet.simulator.fleet import Fleet
+from bitfleet.simulator.loaded_fleet import Fleet
 from bitfleet.simulator.output_folder import FORMAT, RESULTS, TABLE
 from bitfleet.simulator.tally import Record
 from bitfleet.simulator.totals import COUNTS, MEANS

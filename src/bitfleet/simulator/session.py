@@ -7,9 +7,9 @@ from typing import Any, Protocol, TypeVar
 
 from bitfleet.data import Shape
 from bitfleet.simulator.executors import Executor, Failure
-from bitfleet.simulator.fleet import Fleet
 from bitfleet.simulator.group import Group
 from bitfleet.simulator.journal import Journal
+from bitfleet.simulator.loaded_fleet import Fleet
 from bitfleet.simulator.workspace import Workspace
 
 Progress = Callable[[str, int, int], None]  # stage, jobs done, jobs in all

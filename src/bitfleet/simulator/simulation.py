@@ -9,7 +9,7 @@ from bitfleet.files import StrPath
 from bitfleet.simulator.deployment import Deployment, run_devices
 from bitfleet.simulator.entries import group_entry
 from bitfleet.simulator.executors import Executor, ProcessExecutor
-from bitfleet.simulator.fleet import Fleet
+from bitfleet.simulator.loaded_fleet import Fleet
 from bitfleet.simulator.output_folder import REPORT, OutputFolder, open_output
 from bitfleet.simulator.planning import plan_groups, require_some_fit
 from bitfleet.simulator.remedies import find_remedies

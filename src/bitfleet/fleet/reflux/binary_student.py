@@ -12,7 +12,7 @@ from bitfleet import families
 from bitfleet.data import Dataset
 from bitfleet.errors import BitfleetError
 from bitfleet.fleet.reflux.cloning import Probe
-from bitfleet.methods import UNADAPTED
+from bitfleet.method_reference import UNADAPTED
 from bitfleet.model import Architecture, Model, Norm, Supernet
 from bitfleet.model.network import initial_adapter
 from bitfleet.model.space import slots_of
@@ -21,7 +21,7 @@ from bitfleet.runtime import Runtime, calibrate
 from bitfleet.runtime.calibration import image_moments
 from bitfleet.search.head import Examples, warm_up
 from bitfleet.search.images import divide
-from bitfleet.supernet.elastic import ElasticNet
+from bitfleet.training.elastic import ElasticNet
 
 SIBLING_CHANCE = 0.1  # of a step that trains another subnet, so that the supernet stays fit to search
 PROBED_CHANNELS = 600  # later blocks cost more than they tell

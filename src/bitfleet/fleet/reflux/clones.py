@@ -13,8 +13,8 @@ from bitfleet.data.dataset import some_of
 from bitfleet.fleet.conditions import group_conditions, is_shifted
 from bitfleet.fleet.reflux.cloning import Cloner, Probe, Vector, as_pixels
 from bitfleet.fleet.reflux.effects import apply_effects
-from bitfleet.fleet.report import Report
-from bitfleet.supernet.schedule import as_batch
+from bitfleet.model.report_file import Report
+from bitfleet.training.schedule import as_batch
 
 MOST_CLONES = 8
 LEAST_SHARE = 0.02  # of the fleet

@@ -14,9 +14,9 @@ from scipy.optimize import lsq_linear
 from torch import Tensor
 
 from bitfleet.fleet.reflux.effects import EFFECTS, apply_effects
-from bitfleet.methods.constants import RULE
+from bitfleet.method_reference.constants import RULE
 from bitfleet.model import NORM_EPSILON
-from bitfleet.supernet.schedule import as_batch
+from bitfleet.training.schedule import as_batch
 
 Vector = NDArray[np.float64]
 # Each image's channel means and mean squares, [2, images, channels], in a network that has adapted to them.

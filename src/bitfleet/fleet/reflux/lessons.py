@@ -13,12 +13,12 @@ from bitfleet.data import Split
 from bitfleet.fleet.reflux.clones import Clone
 from bitfleet.fleet.reflux.cloning import as_pixels
 from bitfleet.fleet.reflux.effects import apply_effects
-from bitfleet.methods import UNADAPTED
+from bitfleet.method_reference import UNADAPTED
 from bitfleet.model import Model
 from bitfleet.runtime import Runtime
-from bitfleet.supernet.augmentation import augment
-from bitfleet.supernet.sandwich import label_targets
-from bitfleet.supernet.schedule import as_batch, epoch_order
+from bitfleet.training.augmentation import augment
+from bitfleet.training.sandwich import label_targets
+from bitfleet.training.schedule import as_batch, epoch_order
 
 CLEAN_EVERY = 3  # steps
 STRENGTHS = (0.8, 1.6)  # times a clone's, for each batch. Fits to known effects come out a little weak

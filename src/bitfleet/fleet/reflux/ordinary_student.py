@@ -11,14 +11,14 @@ from torch import Tensor
 
 from bitfleet import families
 from bitfleet.data import Dataset, Split
+from bitfleet.families.pretrained import graph_of_any_size
 from bitfleet.fleet.reflux.cloning import Probe
 from bitfleet.model import Supernet
 from bitfleet.ordinary import OrdinaryModel
 from bitfleet.ordinary.calibration import calibrated_model
-from bitfleet.ordinary.pretrained import graph_of_any_size
-from bitfleet.ordinary.trainable import TrainableNetwork
 from bitfleet.search.images import divide
-from bitfleet.supernet.schedule import as_batch
+from bitfleet.training.schedule import as_batch
+from bitfleet.training.trainable import TrainableNetwork
 
 PROBED_TAPS = 3  # later tensors cost more than they tell
 

@@ -19,10 +19,10 @@ from bitfleet.fleet.reflux.clones import Clone, clone_fleet
 from bitfleet.fleet.reflux.judging import Exam, Scores, rises, stays_clean, verdict
 from bitfleet.fleet.reflux.lessons import LabelledFrames, Lessons
 from bitfleet.fleet.reflux.students import Student, student_of
-from bitfleet.fleet.report import Report
 from bitfleet.model import Architecture, Model, Supernet
+from bitfleet.model.report_file import Report
 from bitfleet.search.images import divide, spread_order
-from bitfleet.supernet.optimiser import rate_share
+from bitfleet.training.optimiser import rate_share
 
 FORMS = ("cloned", "control", "paper")
 CLONING_SHARE, LEAST_TRAINING_SHARE = 0.3, 0.5  # of the minutes

@@ -14,7 +14,7 @@ from bitfleet.fleet.conditions import (
     object_conditions,
 )
 from bitfleet.fleet.inbox import Inbox, LeftOut
-from bitfleet.fleet.report import LEAST_DISTINCT, Counts, Report
+from bitfleet.model.report_file import LEAST_DISTINCT, Counts, Report
 from bitfleet.page.figures import percent, plural
 
 Verdict = Literal["blind", "unknown", "drifted", "too early", "steady"]

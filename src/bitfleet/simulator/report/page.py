@@ -5,7 +5,7 @@ from pathlib import Path
 from bitfleet.files import write_atomically
 from bitfleet.page import render_page
 from bitfleet.simulator import wording
-from bitfleet.simulator.fleet import Fleet
+from bitfleet.simulator.loaded_fleet import Fleet
 from bitfleet.simulator.report.scenes import Backdrop, backdrop
 from bitfleet.simulator.tally import Record
 from bitfleet.simulator.totals import worst_of

@@ -1,7 +1,7 @@
 /* prior-norm keeps a few conditions, each a shift and a stretch of every adapted channel against the source.
  *
  * prior_routing.c picks one for a frame and undoes it, prior_learning.c updates it, and prior_norm.c holds the
- * state. docs/methods.md explains the rule, and bitfleet/methods/prior_norm.py is its plain reference. */
+ * state. docs/methods.md explains the rule, and bitfleet/method_reference/prior_norm.py is its plain reference. */
 #ifndef BITFLEET_PRIOR_NORM_H
 #define BITFLEET_PRIOR_NORM_H
 

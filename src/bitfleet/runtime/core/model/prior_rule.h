@@ -1,4 +1,4 @@
-/* The constants of prior-norm, which docs/methods.md explains. They stand here alone: bitfleet.methods reads
+/* The constants of prior-norm, which docs/methods.md explains. They stand here alone: bitfleet.method_reference reads
  * this file for torch and for graphs, so each is a plain number. */
 #ifndef BITFLEET_PRIOR_RULE_H
 #define BITFLEET_PRIOR_RULE_H

@@ -1,0 +1,50 @@
+"""The graphs of a model: those that `export` writes are the very ones that the runtime runs."""
+
+from typing import TYPE_CHECKING
+
+from bitfleet.exporter.prior_norm import PriorNorm
+from bitfleet.exporter.recognition import FrameMoments
+from bitfleet.graphs.graph import Tensor
+from bitfleet.graphs.replay import add_network, new_graph, sampled
+from bitfleet.method_reference.constants import RULE
+from bitfleet.method_reference.prior_norm import State
+from bitfleet.ordinary.model import OrdinaryModel
+from bitfleet.ordinary.network import Network
+
+if TYPE_CHECKING:
+    from bitfleet.graphs.replay import LayerGraph
+
+
+def plain_graph(network: Network) -> bytes:
+    """An ONNX graph from `image` to `logits`, for a network that is not calibrated yet."""
+    graph = new_graph("onnx")
+    graph.vector_output(
+        "logits", add_network(graph, network, graph.image_input("image", network.input_shape))
+    )
+    return graph.serialise({})
+
+
+def add_frozen_classifier(graph: "LayerGraph", model: OrdinaryModel) -> FrameMoments:
+    """From `image` to `logits` and `recognised`."""
+    image, frame = graph.image_input("image", model.network.input_shape), FrameMoments(graph, model.tables)
+
+    def measured(_: int, x: Tensor) -> Tensor:
+        frame.measure(sampled(graph, x))
+        return x
+
+    frame.add_outputs(add_network(graph, model.network, image, model.taps, measured))
+    return frame
+
+
+def add_adaptive_classifier(
+    graph: "LayerGraph", model: OrdinaryModel, rate: float, start: State | None = None
+) -> PriorNorm:
+    """From `image` and `state` to `logits`, `state_next` and `recognised`."""
+    image = graph.image_input("image", model.network.input_shape)
+    rule = PriorNorm(graph, model.tables, rate, start, most=RULE.ORDINARY_SHARE)
+
+    def mapped(index: int, x: Tensor) -> Tensor:
+        return rule.observe(index, sampled(graph, x))(x)
+
+    rule.add_outputs(image, add_network(graph, model.network, image, model.taps, mapped))
+    return rule

@@ -1,0 +1,1 @@
+"""Reading, writing and running ONNX and TFLite graphs, for both families."""

@@ -1,0 +1,6 @@
+"""From an ONNX file, as any exporter writes it, to a `Network`."""
+
+from bitfleet.graphs.reading.onnx_file import ImageInput, image_input, load_onnx
+from bitfleet.graphs.reading.translation import Translation, reference_graph, translate
+
+__all__ = ["ImageInput", "Translation", "image_input", "load_onnx", "reference_graph", "translate"]

@@ -1,0 +1,33 @@
+"""A graph in ONNX Runtime, holding no more memory than it needs."""
+
+import ctypes
+import platform
+from typing import Any
+
+from bitfleet.errors import BitfleetError
+from bitfleet.graphs.engines import import_engine
+
+_FATAL_ONLY = 4  # errors reach the caller as exceptions, and need no second copy on stderr
+
+
+def open_session(content: bytes, threads: int = 1) -> Any:
+    onnxruntime = import_engine("onnxruntime")
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.inter_op_num_threads = threads, 1
+    options.log_severity_level = _FATAL_ONLY
+    try:
+        session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
+    except Exception as error:  # its errors share no base class
+        raise BitfleetError(
+            f"ONNX Runtime cannot open the graph: {' '.join(str(error).split())[:300]}"
+        ) from error
+    # The session keeps the file's bytes only to retry on another provider, and there is none.
+    session.disable_fallback()
+    session._model_bytes = None
+    return session
+
+
+def release_free_memory() -> None:
+    """Opening a graph copies its weights several times, and glibc would keep those pages for ever."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

@@ -1,6 +1,0 @@
-"""From an ONNX file, as any exporter writes it, to a `Network`."""
-
-from bitfleet.ordinary.reading.onnx_file import ImageInput, image_input, load_onnx
-from bitfleet.ordinary.reading.translation import Translation, reference_graph, translate
-
-__all__ = ["ImageInput", "Translation", "image_input", "load_onnx", "reference_graph", "translate"]

@@ -1,1 +1,0 @@
-"""From a `Network` to an ONNX or TFLite graph, through the exporter's back ends."""

@@ -1,0 +1,110 @@
+"""Fine-tuning a pretrained network on the user's photos.
+
+Its BatchNorm is folded first. Statistics of a few similar photos would give a huge gain to each feature
+that they lack, and batches of mixed faults have statistics that no camera's frames have.
+"""
+
+import random
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn import functional
+
+from bitfleet.data import Dataset
+from bitfleet.families.pretrained import graph_of_any_size, network_at
+from bitfleet.model.supernet import Pretrained
+from bitfleet.ordinary.taps import choose_taps
+from bitfleet.training.augmentation import augment, resized
+from bitfleet.training.camera import camera_faults, one_camera
+from bitfleet.training.optimiser import rate_share
+from bitfleet.training.sandwich import label_targets
+from bitfleet.training.schedule import Report, Schedule, as_batch, training_device
+from bitfleet.training.torch_network import Tap
+from bitfleet.training.trainable import TrainableNetwork
+from bitfleet.training.training import TrainingSettings, run_identity, training_split
+
+BATCH_SIZE = 32
+RATE = 1.4e-3  # as a share of each filter's size
+LEAST_DEFAULT_STEPS, DEFAULT_EPOCHS = 150, 12
+ADAPTED_SHARE = 0.4  # of the steps under `camera`: one camera's faults, with the network adapted to them
+
+
+class FineTuner:
+    """Adam on every layer but the depthwise ones, whose gradients are slow on a CPU."""
+
+    def __init__(self, start: Pretrained) -> None:
+        self._start, network = start, network_at(start, start.sizes[-1])
+        self._net = TrainableNetwork(network, choose_taps(network), training_device())
+        for tensor in self._net.parameters.values():
+            tensor.requires_grad_(tensor.ndim == 1 or tensor.shape[1] > 1)
+        self._adam = torch.optim.Adam(self._net.parameters.values(), fused=True)
+
+    def tensors(self) -> dict[str, Tensor]:
+        return self._net.parameters | self._net.clean
+
+    def state_of(self, tensor: Tensor) -> dict[str, Tensor]:
+        return self._adam.state[tensor] if tensor.requires_grad else {}
+
+    def train(
+        self,
+        dataset: Dataset,
+        settings: TrainingSettings,
+        checkpoint: Path | None = None,
+        report: Report | None = None,
+    ) -> dict[str, float]:
+        """Each step takes one of the input sizes. Returns the epochs and minutes that it took."""
+        split, device, sides = training_split(dataset), training_device(), self._start.sizes
+        schedule = Schedule(self._start.name, split, BATCH_SIZE, settings.seed)
+        sample = as_batch(split.images[:: -(-len(split) // BATCH_SIZE)], device)
+        with torch.no_grad():
+            for side in sides:
+                self._net.logits(resized(sample, side), self._net.remember)
+
+        def step(rows: NDArray[np.int64], progress: float, rng: random.Random) -> Tensor:
+            images = resized(as_batch(split.images[rows], device), rng.choice(sides))
+            logits = self._net.logits(*self._view(images, settings, rng))
+            labels = torch.tensor(split.labels[rows], device=device)
+            functional.cross_entropy(logits, label_targets(labels, len(dataset.labels))).backward()
+            self._adam.param_groups[0]["lr"] = RATE * rate_share(progress)
+            self._adam.step()
+            self._adam.zero_grad()
+            return logits.detach()
+
+        default = max(DEFAULT_EPOCHS, LEAST_DEFAULT_STEPS / schedule.steps_per_epoch)
+        return schedule.follow(
+            step,
+            self,
+            epochs=settings.epochs or (None if settings.minutes else default),
+            minutes=settings.minutes,
+            checkpoint=checkpoint,
+            run=run_identity(split, settings)
+            | {"pretrained network": self._start.name, "sizes": list(sides)},
+            report=report,
+        )
+
+    def _view(self, images: Tensor, settings: TrainingSettings, rng: random.Random) -> tuple[Tensor, Tap]:
+        """The augmented batch, and what the adapted tensors do with it."""
+        images = augment(images, settings.augmentation, settings.flip, fault_frequency=0)
+        if settings.augmentation != "camera":
+            return images, lambda _, values: values
+        if rng.random() < ADAPTED_SHARE:
+            return one_camera(images), self._net.map_back
+        clean = len(images) // 2
+        images[clean:] = camera_faults(images[clean:])
+        return images, partial(self._net.remember, clean_images=clean)
+
+    @torch.no_grad()
+    def probabilities(self, images: NDArray[np.uint8]) -> Tensor:
+        starts = range(0, len(images), BATCH_SIZE)
+        batches = (as_batch(images[start : start + BATCH_SIZE], training_device()) for start in starts)
+        side = self._start.sizes[-1]
+        logits = [self._net.logits(resized(batch, side), lambda _, values: values) for batch in batches]
+        return torch.cat(logits).softmax(1)
+
+    def result(self) -> Pretrained:
+        return replace(self._start, onnx=graph_of_any_size(self._net.network()))

@@ -1,0 +1,82 @@
+"""Fine-tuning a folded network, and the batches that it sees."""
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+from bitfleet.data import Dataset, Split
+from bitfleet.families.pretrained import network_at
+from bitfleet.ordinary.taps import choose_taps
+from bitfleet.training import fine_tuning
+from bitfleet.training.camera import one_camera
+from bitfleet.training.fine_tuning import FineTuner
+from bitfleet.training.trainable import TrainableNetwork
+from bitfleet.training.training import TrainingSettings
+
+SIDES = (16, 32)
+
+
+@pytest.fixture
+def start(monkeypatch):
+    timm = pytest.importorskip("timm")
+    from bitfleet.training.pretrained import PretrainedNet
+
+    torch.manual_seed(0)
+    body = nn.Sequential(
+        *(nn.Conv2d(3, 8, 3, 2), nn.BatchNorm2d(8), nn.ReLU(), nn.Conv2d(8, 8, 3, 2), nn.ReLU()),
+        *(nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(8, 2)),
+    )
+    body.pretrained_cfg = {"mean": (0.5,) * 3, "std": (0.25,) * 3}
+    monkeypatch.setattr(timm, "create_model", lambda *_, **__: body)
+    return PretrainedNet("resnet18").exported(SIDES)
+
+
+def test_an_interrupted_run_resumes_to_the_same_network(start, tmp_path, monkeypatch):
+    rng = np.random.default_rng(0)
+    split = Split(rng.integers(0, 256, (64, 32, 32, 3), np.uint8), np.arange(64) % 2)
+    dataset = Dataset("noise", ("a", "b"), shape=(32, 32, 3), train=split, held_out=split, test=split)
+    settings = TrainingSettings(epochs=5, augmentation="camera")
+    unbroken, resumed = FineTuner(start), FineTuner(start)
+    unbroken.train(dataset, settings)
+
+    def interrupt(status):
+        if status.progress == 0.5:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        FineTuner(start).train(dataset, settings, tmp_path / "checkpoint", interrupt)
+    resumed.train(dataset, settings, tmp_path / "checkpoint")
+    assert resumed.result().onnx == unbroken.result().onnx != FineTuner(start).result().onnx
+
+    monkeypatch.setattr(fine_tuning, "ADAPTED_SHARE", 0)
+    never_adapted = FineTuner(start)
+    never_adapted.train(dataset, settings)
+    assert never_adapted.result().onnx != unbroken.result().onnx
+
+
+@torch.no_grad()
+def test_mapping_back_undoes_a_veil_at_each_size(start):
+    network = network_at(start, SIDES[-1])
+    net = TrainableNetwork(network, choose_taps(network))
+    batches = [torch.rand(16, 3, side, side) ** power for side, power in zip(SIDES, (1, 3), strict=True)]
+    clean = [net.logits(images, net.remember) for images in batches]
+    for images, expected in zip(batches, clean, strict=True):
+        assert torch.allclose(net.logits(0.3 * images + 0.6, net.map_back), expected, atol=1e-3)
+        assert not torch.allclose(net.logits(0.3 * images + 0.6, lambda _, x: x), expected, atol=1e-2)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_one_camera_spoils_every_image_alike(seed):
+    torch.manual_seed(seed)
+    images = torch.rand(1, 3, 48, 48).repeat(6, 1, 1, 1)
+    spoiled = one_camera(images)
+    assert spoiled.min() >= 0 and spoiled.max() <= 1 and torch.equal(images[0], images[-1])
+    roughness = spoiled.diff(dim=3).abs().mean((1, 2, 3))
+    assert not torch.equal(spoiled, images) and roughness.max() < 1.3 * roughness.min()
+
+
+def test_the_stored_network_adapts_at_the_tensors_that_it_was_trained_to(start):
+    before, after = (network_at(each, SIDES[-1]) for each in (start, FineTuner(start).result()))
+    assert [layer.kind for layer in after.layers] == [layer.kind for layer in before.layers]
+    assert choose_taps(after) == choose_taps(before) and after.shapes[choose_taps(after)[0]][2] == 8
