@@ -10,10 +10,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bitfleet.errors import BitfleetError
+from bitfleet.families import pretrained
 from bitfleet.files import StrPath
 from bitfleet.method_reference import method_names
 from bitfleet.model import Supernet
-from bitfleet.ordinary import OrdinaryArchitecture, OrdinaryModel, OrdinaryRuntime, model_file, pretrained
+from bitfleet.ordinary import OrdinaryArchitecture, OrdinaryModel, OrdinaryRuntime, model_file
 
 if TYPE_CHECKING:
     from bitfleet.device_profiles import Budget, Cost, DeviceProfile, Origin
