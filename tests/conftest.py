@@ -1,5 +1,7 @@
 import os
+import runpy
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -40,3 +42,8 @@ def _odd_architecture(rng, least_side, most_side):
 @pytest.fixture(scope="session")
 def odd_architecture():
     return _odd_architecture
+
+
+@pytest.fixture(scope="session")
+def int8_tools():
+    return SimpleNamespace(**runpy.run_path(str(Path(__file__).with_name("int8_networks.py"))))
