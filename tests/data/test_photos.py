@@ -249,7 +249,7 @@ def test_several_sizes_take_one_decoding_and_equal_each_alone(tmp_path, scene, d
     assert sum(all(map(np.array_equal, together, each)) for each in alone) == 1
 
 
-@pytest.mark.parametrize("file", ["8x8x3.u8", "index.json"])
+@pytest.mark.parametrize("file", ["8x8x3-crop.u8", "index.json"])
 def test_a_damaged_cache_is_rebuilt(tmp_path, cache, file):
     make_classes(tmp_path, cat=range(5))
     expected = parts(load_dataset(tmp_path, SHAPE))

@@ -2,7 +2,7 @@
 
 from bitfleet.data.backdrops import IDLE_KINDS
 from bitfleet.data.corruptions import CLEAN, CORRUPTIONS, GENERATOR_VERSION, VALIDATION_CORRUPTIONS, corrupt
-from bitfleet.data.dataset import UNLABELLED, Dataset, Shape, Split, align_labels
+from bitfleet.data.dataset import FITS, UNLABELLED, Dataset, Fit, Shape, Split, align_labels
 from bitfleet.data.description import describe_dataset
 from bitfleet.data.frames import Frame, FrameSource
 from bitfleet.data.images import PREPROCESSING, load_image
@@ -18,6 +18,7 @@ __all__ = [
     "CLEAN",
     "CORRUPTIONS",
     "DATASET_NAMES",
+    "FITS",
     "GENERATOR_VERSION",
     "IDLE_KINDS",
     "ORDERS",
@@ -28,6 +29,7 @@ __all__ = [
     "Content",
     "Dataset",
     "Domain",
+    "Fit",
     "Frame",
     "FrameSource",
     "Recording",

@@ -4,12 +4,16 @@ import unicodedata
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Literal
 
 import numpy as np
 
 from bitfleet.errors import BitfleetError
 
 Shape = tuple[int, int, int]
+# How a frame is brought to a model's size: all of it is squeezed, or its centre is cut out first.
+Fit = Literal["whole", "crop"]
+FITS: tuple[Fit, ...] = ("whole", "crop")
 
 UNLABELLED = -1
 
@@ -42,9 +46,11 @@ class Dataset:
     held_out: Split
     test: Split
     notes: tuple[str, ...] = ()
-    files: Mapping[str, Sequence[str]] = field(
-        default_factory=dict
-    )  # of photos: by part, a path for each row
+    # Of photos, by part: a path for each row.
+    files: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    fit: Fit = "crop"
+    # Of photos, by part: whether each row has a near copy among the training photos.
+    near_copies: Mapping[str, np.ndarray] = field(default_factory=dict)
 
 
 def label_key(label: str) -> str:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bitfleet.data.dataset import Shape, some_of
+from bitfleet.data.dataset import Fit, Shape, some_of
 from bitfleet.data.decoding import decoded_side, pictures
 from bitfleet.data.decoding.depth import common_depth
 from bitfleet.data.decoding.stills import file_depth
@@ -27,9 +27,10 @@ class FrameSource:
     One frame is in memory at a time. `notes` are sentences that the user should see.
     """
 
-    def __init__(self, path: str | os.PathLike[str], shape: Shape) -> None:
+    def __init__(self, path: str | os.PathLike[str], shape: Shape, *, fit: Fit = "crop") -> None:
         path = Path(path).expanduser()
         self._folder, self._shape = path.parent if path.is_file() else path, shape
+        self._fit = fit
         self._files, left_out = ([path], []) if path.is_file() else frame_files(path, list_files(path))
         self._depth, depth_notes = common_depth(map(file_depth, self._files))
         self.notes = (*left_out, *depth_notes)
@@ -40,7 +41,7 @@ class FrameSource:
             try:
                 for picture in pictures(path, decoded_side(max(self._shape[:2])), self._depth):
                     suffix = "" if picture.number is None else f"#{picture.number}"
-                    yield Frame(name + suffix, fit_picture(picture, self._shape))
+                    yield Frame(name + suffix, fit_picture(picture, self._shape, self._fit))
             except BitfleetError as error:
                 yield error
             except OSError as error:

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from bitfleet.data.dataset import Dataset, Shape, Split
-from bitfleet.data.images import fit_images
+from bitfleet.data.dataset import Dataset, Fit, Shape, Split
+from bitfleet.data.images import check_fit, fit_images
 from bitfleet.data.official import FASHION_LABELS, official_place, read_idx_split, read_official
 from bitfleet.data.released import open_released
 from bitfleet.errors import BitfleetError
@@ -25,34 +25,36 @@ def load_dataset(
     name_or_path: str | os.PathLike[str],
     shape: Shape | None = None,
     *,
+    fit: Fit = "crop",
     full: bool = False,
     most: int | None = None,
 ) -> Dataset:
     """One of `DATASET_NAMES`, a folder in an official layout, or a folder of labelled photos.
 
-    Images come at `shape` (H, W, C) if it is given. The name `fashion-mnist` means the bundled
-    sample, which has no training part, unless `full` asks for the whole set. With `most`, a larger
-    part is thinned to that many images, in its classes' proportions.
+    Images come at `shape` (H, W, C) if it is given, by the model's `fit`. The name `fashion-mnist` means
+    the bundled sample, which has no training part, unless `full` asks for the whole set. With `most`,
+    a larger part is thinned to that many images, in its classes' proportions.
     """
-    return load_datasets(name_or_path, [shape], full=full, most=most)[0]
+    return load_datasets(name_or_path, [shape], fit=fit, full=full, most=most)[0]
 
 
 def load_datasets(
     name_or_path: str | os.PathLike[str],
     shapes: Sequence[Shape | None],
     *,
+    fit: Fit = "crop",
     full: bool = False,
     most: int | None = None,
 ) -> list[Dataset]:
     """The same images, in the same order, at each of several shapes. A photo is decoded once for all."""
-    shapes = [shape and check_shape(shape) for shape in shapes]
+    shapes, fit = [shape and check_shape(shape) for shape in shapes], check_fit(fit)
     if name_or_path == "fashion-mnist" and not full:
         held_out, test = (read_idx_split(FASHION_SAMPLE, prefix) for prefix in ("held-out", "t10k"))
         sample = Dataset("fashion-mnist", FASHION_LABELS, (28, 28, 1), None, held_out, test)
-        return [_reshaped(sample, shape, most) for shape in shapes]
+        return [_reshaped(sample, shape, fit, most) for shape in shapes]
     folder = _folder(name_or_path)
     if official := read_official(folder):
-        return [_reshaped(official, shape, most) for shape in shapes]
+        return [_reshaped(official, shape, fit, most) for shape in shapes]
     if open_released(folder):
         raise BitfleetError(
             f"{folder} is a released corruption benchmark, without clean images. It serves as "
@@ -61,8 +63,8 @@ def load_datasets(
 
     from bitfleet.data.photo_sets.reading import read_photo_set
 
-    photo_sets = read_photo_set(folder, [shape or DEFAULT_PHOTO_SHAPE for shape in shapes])
-    return [_reshaped(dataset, None, most) for dataset in photo_sets]
+    photo_sets = read_photo_set(folder, [shape or DEFAULT_PHOTO_SHAPE for shape in shapes], fit)
+    return [_reshaped(dataset, None, fit, most) for dataset in photo_sets]
 
 
 def is_photo_folder(name_or_path: str | os.PathLike[str]) -> bool:
@@ -105,13 +107,15 @@ def _folder(name_or_path: str | os.PathLike[str]) -> Path:
     return folder
 
 
-def _reshaped(dataset: Dataset, shape: Shape | None, most: int | None) -> Dataset:
+def _reshaped(dataset: Dataset, shape: Shape | None, fit: Fit, most: int | None) -> Dataset:
+    def rows(split: Split) -> slice | np.ndarray:
+        if most is None or len(split) <= most:
+            return slice(None)
+        return np.sort(np.argsort(split.labels, kind="stable")[np.arange(most) * len(split) // most])
+
     def fitted(split: Split) -> Split:
-        if most is not None and len(split) > most:
-            split = split[
-                np.sort(np.argsort(split.labels, kind="stable")[np.arange(most) * len(split) // most])
-            ]
-        return Split(fit_images(split.images, shape or dataset.shape), split.labels)
+        split = split[rows(split)]
+        return Split(fit_images(split.images, shape or dataset.shape, fit), split.labels)
 
     return replace(
         dataset,
@@ -120,4 +124,6 @@ def _reshaped(dataset: Dataset, shape: Shape | None, most: int | None) -> Datase
         held_out=fitted(dataset.held_out),
         test=fitted(dataset.test),
         files=dataset.files if most is None else {},
+        fit=fit,
+        near_copies={part: own[rows(getattr(dataset, part))] for part, own in dataset.near_copies.items()},
     )

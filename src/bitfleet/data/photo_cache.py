@@ -1,6 +1,6 @@
 """Decodes photos once into memory-mapped files, so that a data set may be larger than RAM.
 
-An entry of the cache is a folder for one source. It has a pixel file for each shape, and `index.json`,
+An entry of the cache is a folder for one source. It has a pixel file for each view, and `index.json`,
 which holds each source file's stamp and the digest of its content, and the digests in each pixel file.
 A file whose stamp has changed is hashed again; only content that the cache has not seen is decoded.
 """
@@ -17,7 +17,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from bitfleet.data.cache_folder import cache_folder
-from bitfleet.data.dataset import Shape
+from bitfleet.data.dataset import Fit, Shape
 from bitfleet.data.decoding import pictures
 from bitfleet.data.decoding.depth import common_depth
 from bitfleet.data.decoding.stills import check_file_size, file_depth
@@ -27,9 +27,10 @@ from bitfleet.data.pixel_file import PixelFile
 from bitfleet.errors import BitfleetError
 from bitfleet.files import write_atomically
 
-VERSION = 2  # of the layout, the preprocessing and what is remembered
+VERSION = 3  # of the layout, the preprocessing and what is remembered
 DAMAGED_SHOWN = 10
 Item = TypeVar("Item")
+View = tuple[Shape, Fit]
 
 
 @contextmanager
@@ -68,20 +69,20 @@ class PhotoCache:
         self._depth, self.notes = common_depth(depth for _, _, depth in self._files.values())
         self._animated, self._remembered = set(index["animated"]), index["remembered"]
         self._pixel_records = index["pixels"] if index["depth"] == self._depth else {}
-        self._pixel_files: dict[Shape, PixelFile] = {}
+        self._pixel_files: dict[View, PixelFile] = {}
 
-    def decode(self, shapes: Sequence[Shape], most_frames: int | None = None) -> None:
-        """Decodes new content once for all the shapes. Damaged files are named in an error.
+    def decode(self, views: Sequence[View], most_frames: int | None = None) -> None:
+        """Decodes new content once for all the views. Damaged files are named in an error.
 
         Each file gives its first frame. With `most_frames` it gives all, and more than that are refused.
         """
         problems, room = [], most_frames
         for path, digest in _progress(list(self.digests.items()), "Decoding"):
-            lacking = [file for file in map(self._pixels, dict.fromkeys(shapes)) if digest not in file.rows]
+            lacking = [file for file in map(self._pixels, dict.fromkeys(views)) if digest not in file.rows]
             try:
                 for side in {file.decoded_side for file in lacking}:
                     self._decode_file(path, [file for file in lacking if file.decoded_side == side], room)
-                if room is not None and (room := room - self.frame_count(path, shapes[0])) < 0:
+                if room is not None and (room := room - self.frame_count(path, views[0])) < 0:
                     raise OverflowError
             except BitfleetError as error:
                 problems.append(str(error))
@@ -96,18 +97,16 @@ class PhotoCache:
             advice = f" Convert, replace or remove {them}; the other files need no decoding again."
             raise BitfleetError(" ".join(problems[:DAMAGED_SHOWN]) + more + advice * (len(self.digests) > 1))
 
-    def images(self, paths: Sequence[Path], shape: Shape) -> np.ndarray:
+    def images(self, paths: Sequence[Path], view: View) -> np.ndarray:
         """The decoded files' frames as a read-only memory map [N, H, W, C]."""
-        return self._pixels(shape).arranged(
-            [self.digests[path] for path in paths], set(self.digests.values())
-        )
+        return self._pixels(view).arranged([self.digests[path] for path in paths], set(self.digests.values()))
 
-    def first_frames(self, digests: Sequence[str], shape: Shape) -> np.ndarray:
+    def first_frames(self, digests: Sequence[str], view: View) -> np.ndarray:
         """A few decoded files, in memory."""
-        return self._pixels(shape).first_frames(digests)
+        return self._pixels(view).first_frames(digests)
 
-    def frame_count(self, path: Path, shape: Shape) -> int:
-        return len(self._pixels(shape).rows[self.digests[path]])
+    def frame_count(self, path: Path, view: View) -> int:
+        return len(self._pixels(view).rows[self.digests[path]])
 
     def is_animated(self, path: Path) -> bool:
         return self.digests[path] in self._animated
@@ -131,11 +130,13 @@ class PhotoCache:
         if (text := json.dumps(index).encode()) != self._saved:
             write_atomically(self._folder / "index.json", b"%d\n%s" % (zlib.crc32(text), text))
 
-    def _pixels(self, shape: Shape) -> PixelFile:
-        if shape not in self._pixel_files:
-            name = f"{'x'.join(map(str, shape))}.u8"
-            self._pixel_files[shape] = PixelFile(self._folder / name, shape, self._pixel_records.get(name))
-        return self._pixel_files[shape]
+    def _pixels(self, view: View) -> PixelFile:
+        if view not in self._pixel_files:
+            shape, fit = view
+            name = f"{'x'.join(map(str, shape))}-{fit}.u8"
+            record = self._pixel_records.get(name)
+            self._pixel_files[view] = PixelFile(self._folder / name, shape, fit, record)
+        return self._pixel_files[view]
 
     def _decode_file(self, path: Path, files: list[PixelFile], room: int | None) -> None:
         digest = self.digests[path]
@@ -143,7 +144,7 @@ class PhotoCache:
             writers = [stack.enter_context(file.appending(digest)) for file in files]
             for count, picture in enumerate(pictures(path, files[0].decoded_side, self._depth), 1):
                 for file, write in zip(files, writers, strict=True):
-                    write(fit_picture(picture, file.shape))
+                    write(fit_picture(picture, file.shape, file.fit))
                 if picture.number is not None:
                     self._animated.add(digest)
                 if room is None:

@@ -9,20 +9,21 @@ from typing import IO, Any
 
 import numpy as np
 
-from bitfleet.data.dataset import Shape
+from bitfleet.data.dataset import Fit, Shape
 from bitfleet.data.decoding import decoded_side
 
 BLOCK_BYTES = 1 << 20
 
 
 class PixelFile:
-    """Frames of one shape, back to back. `rows` says where each source file's are, by its digest.
+    """Frames of one shape and fit, back to back. `rows` says where each source file's are, by its digest.
 
     Known rows are never written over, so a run in progress keeps the data that it has mapped.
     """
 
-    def __init__(self, path: Path, shape: Shape, record: dict[str, Any] | None) -> None:
-        self.path, self.shape, self.decoded_side = path, shape, decoded_side(max(shape[:2]))
+    def __init__(self, path: Path, shape: Shape, fit: Fit, record: dict[str, Any] | None) -> None:
+        self.path, self.shape, self.fit = path, shape, fit
+        self.decoded_side = decoded_side(max(shape[:2]))
         self._row_bytes = math.prod(shape)
         self.rows: dict[str, range] = {}
         self._contents: list[tuple[str, int]] = []

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bitfleet.data.dataset import UNLABELLED, Shape, Split, label_key, label_positions, some_of
+from bitfleet.data.dataset import UNLABELLED, Fit, Shape, Split, label_key, label_positions, some_of
 from bitfleet.data.frames import frame_files
 from bitfleet.data.listing import is_image, is_video, list_files, natural_key
 from bitfleet.data.loading import check_shape
@@ -33,6 +33,8 @@ def load_recording(
     shape: Shape,
     model_labels: Sequence[str],
     max_bytes: int = MAX_RECORDING_BYTES,
+    *,
+    fit: Fit = "crop",
 ) -> Recording:
     """The frames of a folder, video or animation, memory-mapped, for a `Stream` in the order `recorded`.
 
@@ -42,16 +44,16 @@ def load_recording(
     path, shape = Path(path).expanduser(), check_shape(shape)
     files, names, notes = _labelled_files(path, model_labels)
     with open_photo_cache(path, "recording", files) as cache:
-        cache.decode([shape], max_bytes // math.prod(shape))
+        cache.decode([(shape, fit)], max_bytes // math.prod(shape))
         frame_names: list[str] = []
         for file in files:
-            own = [names.get(file, "")] * cache.frame_count(file, shape)
+            own = [names.get(file, "")] * cache.frame_count(file, (shape, fit))
             if table := cache.is_animated(file) and _frame_table(
                 file, is_alone=len(files) == 1 and not names
             ):
                 _label_frames(table, own)
             frame_names += own
-        images = cache.images(files, shape)
+        images = cache.images(files, (shape, fit))
     distinct = sorted(set(frame_names) - {""})
     position_of = dict(zip(distinct, label_positions(distinct, model_labels, str(path)), strict=True))
     labels = np.array([position_of.get(name, UNLABELLED) for name in frame_names], np.int64)

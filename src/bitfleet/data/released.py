@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from bitfleet.data.corruptions import CATALOGUE, MAX_SEVERITY
-from bitfleet.data.dataset import Shape
+from bitfleet.data.dataset import Fit, Shape
 from bitfleet.data.images import fit_images, load_image
 from bitfleet.data.listing import list_images, natural_key
 from bitfleet.data.official import CIFAR10_LABELS
@@ -28,6 +28,7 @@ class ReleasedSet:
     labels: np.ndarray
     files: tuple[Path, ...] | None  # below <corruption>/<severity>/; None for CIFAR's arrays
     images_per_severity: int
+    fit: Fit = "crop"
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -46,9 +47,11 @@ class ReleasedSet:
         if not place.exists():
             raise BitfleetError(f"{place} is missing. Unpack it, or leave {name} out.")
         if self.files is not None:
-            return np.stack([load_image(place / self.files[row], self.shape) for row in rows])
+            return np.stack([load_image(place / self.files[row], self.shape, fit=self.fit) for row in rows])
         images = _open_images(place, self.images_per_severity)
-        return fit_images(np.asarray(images[rows + (severity - 1) * self.images_per_severity]), self.shape)
+        return fit_images(
+            np.asarray(images[rows + (severity - 1) * self.images_per_severity]), self.shape, self.fit
+        )
 
 
 def open_released(path: str | os.PathLike[str], shape: Shape | None = None) -> ReleasedSet | None:

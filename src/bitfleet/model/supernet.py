@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from bitfleet.data.dataset import Fit
 from bitfleet.model.architecture import Architecture, Layer
 from bitfleet.model.network import Floats, Model, Norm, initial_adapter
 from bitfleet.model.space import SearchSpace, slots_of
@@ -67,6 +68,7 @@ class Supernet:
     tensors: dict[str, NDArray[Any]]
     metadata: dict[str, Any] = field(default_factory=dict)  # JSON values; "data" names the training set
     pretrained: Pretrained | None = None
+    fit: Fit = "whole"  # of the photos that it was trained on
 
     @cached_property
     def _signs(self) -> dict[str, NDArray[np.int8]]:

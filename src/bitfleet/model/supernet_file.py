@@ -11,13 +11,14 @@ import safetensors
 import safetensors.numpy
 from numpy.typing import NDArray
 
+from bitfleet.data.images import check_fit
 from bitfleet.errors import BitfleetError
 from bitfleet.files import StrPath, write_atomically
 from bitfleet.model.architecture import Stem
 from bitfleet.model.space import SearchSpace, Stage
 from bitfleet.model.supernet import Pretrained, Supernet, tensor_shapes
 
-FORMAT_VERSION = 2  # adds the pretrained network; a file without one is still written as version 1
+FORMAT_VERSION = 3  # 2 added the pretrained network, and 3 the fit
 BUNDLED = Path(__file__).parent / "bundled"
 _ENTRY = "bitfleet_supernet"
 _PRETRAINED_TENSOR = "pretrained_onnx"
@@ -47,7 +48,8 @@ def _checksum(description: dict[str, Any], tensors: dict[str, NDArray[Any]]) -> 
 
 def encode_supernet(supernet: Supernet) -> bytes:
     description: dict[str, Any] = {
-        "version": FORMAT_VERSION if supernet.pretrained else 1,
+        "version": FORMAT_VERSION,
+        "fit": supernet.fit,
         "space": asdict(supernet.space),
         "labels": supernet.labels,
         "metadata": supernet.metadata,
@@ -94,6 +96,7 @@ def load_supernet(name_or_path: StrPath) -> Supernet:
             pretrained = Pretrained(str(fields["name"]), graph, tuple(map(int, fields["sizes"])))
         if {name: tensor.shape for name, tensor in tensors.items()} != tensor_shapes(space):
             raise BitfleetError(f"{path} is damaged: its tensors do not match its search space")
-        return Supernet(space, tuple(description["labels"]), tensors, description["metadata"], pretrained)
+        labels, fit = tuple(description["labels"]), check_fit(str(description.get("fit", "crop")))
+        return Supernet(space, labels, tensors, description["metadata"], pretrained, fit)
     except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
         raise BitfleetError(f"{path} is not a bitfleet supernet, or is damaged") from error

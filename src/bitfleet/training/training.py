@@ -158,7 +158,8 @@ def train(
     record = asdict(settings) | taken | {"images": len(split)}
     if base and "training" in base.metadata:
         record["earlier"] = base.metadata["training"]
-    return replace(optimiser.net.to_supernet(), metadata={"data": dataset.name, "training": record})
+    metadata = {"data": dataset.name, "training": record}
+    return replace(optimiser.net.to_supernet(), metadata=metadata, fit=dataset.fit)
 
 
 def train_subnet(

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bitfleet.data.dataset import Dataset, Shape, Split, label_key, some_of
+from bitfleet.data.dataset import Dataset, Fit, Shape, Split, label_key, some_of
 from bitfleet.data.listing import natural_key
-from bitfleet.data.photo_cache import PhotoCache, open_photo_cache
+from bitfleet.data.photo_cache import PhotoCache, View, open_photo_cache
 from bitfleet.data.photo_sets.class_folders import Place
 from bitfleet.data.photo_sets.layout import read_layout
 from bitfleet.data.photo_sets.near_copies import THUMBNAIL, grouped, near_copies
@@ -20,6 +20,8 @@ from bitfleet.data.photo_sets.splitting import share_out
 from bitfleet.errors import BitfleetError
 
 Pairs = list[list[str]]  # of digests
+# One fit for all, so that a photo is in the same part of the split for every model.
+THUMBNAIL_VIEW: View = THUMBNAIL, "crop"
 
 
 class Photo(NamedTuple):
@@ -31,7 +33,7 @@ class Photo(NamedTuple):
 Parts = dict[str, list[Photo]]
 
 
-def read_photo_set(folder: Path, shapes: Sequence[Shape]) -> list[Dataset]:
+def read_photo_set(folder: Path, shapes: Sequence[Shape], fit: Fit) -> list[Dataset]:
     """The same photos in the same order at each shape."""
     places, notes = read_layout(folder)
     places = _with_usable_parts(places)
@@ -45,7 +47,7 @@ def read_photo_set(folder: Path, shapes: Sequence[Shape]) -> list[Dataset]:
             parts[str(place.part)].append(Photo(cache.digests[path], number_of[label_key(place.label)], path))
         notes += _drop_exact_copies(parts)
         _check_class_sizes(folder, parts["train"], labels, len(missing))
-        cache.decode([THUMBNAIL, *shapes])
+        cache.decode([THUMBNAIL_VIEW, *((shape, fit) for shape in shapes)])
         if animations := [path.name for path in places if cache.is_animated(path)]:
             notes.append(f"Only the first frame of an animation is used: {some_of(animations, 2)}.")
         pairs = _near_copies(cache, parts)
@@ -54,16 +56,20 @@ def read_photo_set(folder: Path, shapes: Sequence[Shape]) -> list[Dataset]:
             # By the digest's far end, which had no say in the part: any prefix is a fair sample.
             photos.sort(key=lambda photo: (photo.digest[::-1], photo.label))
         ordered = [photo for part in PARTS for photo in parts[part]]
-        images = [cache.images([photo.path for photo in ordered], shape) for shape in shapes]
+        images = [cache.images([photo.path for photo in ordered], (shape, fit)) for shape in shapes]
 
     numbers = np.array([photo.label for photo in ordered], np.int64)
     first, second = len(parts["train"]), len(parts["train"]) + len(parts["held_out"])
     files = {part: [photo.path.relative_to(folder).as_posix() for photo in parts[part]] for part in PARTS[1:]}
+    twins = _trained_twins(parts, pairs)
+    leaked = {part: np.array([photo.digest in twins for photo in parts[part]], bool) for part in PARTS[1:]}
     datasets = []
     for shape, own in zip(shapes, images, strict=True):
         whole = Split(own, numbers)
         splits = whole[:first], whole[first:second], whole[second:]
-        datasets.append(Dataset(str(folder.resolve()), labels, shape, *splits, tuple(notes), files))
+        datasets.append(
+            Dataset(str(folder.resolve()), labels, shape, *splits, tuple(notes), files, fit, leaked)
+        )
     return datasets
 
 
@@ -127,7 +133,7 @@ def _near_copies(cache: PhotoCache, parts: Parts) -> Pairs:
     photos = [photo for part in parts.values() for photo in part]
     classes = list(_by_class(photos).values())
     pairs = cache.remembered(
-        classes, lambda: near_copies(classes, partial(cache.first_frames, shape=THUMBNAIL))
+        classes, lambda: near_copies(classes, partial(cache.first_frames, view=THUMBNAIL_VIEW))
     )
     # Roboflow names the augmented versions of a photo <its name>.rf.<a hash>.jpg.
     originals: dict[tuple[int, str], str] = {}
@@ -138,15 +144,19 @@ def _near_copies(cache: PhotoCache, parts: Parts) -> Pairs:
     ]
 
 
+def _trained_twins(parts: Parts, pairs: Pairs) -> dict[str, Path]:
+    """By digest, a training photo of which a photo is a near copy."""
+    trained = {photo.digest: photo.path for photo in parts["train"]}
+    return {one: trained[other] for pair in pairs for one, other in (pair, pair[::-1]) if other in trained}
+
+
 def _leaks(folder: Path, parts: Parts, pairs: Pairs) -> list[str]:
     """Notes on near copies that the user's own split puts on both sides."""
-    trained, notes = {photo.digest: photo.path for photo in parts["train"]}, []
-    twin_of = {one: other for pair in pairs for one, other in (pair, pair[::-1]) if other in trained}
+    twin_of, notes = _trained_twins(parts, pairs), []
     for part in PARTS[1:]:
         if leaked := [photo for photo in parts[part] if photo.digest in twin_of]:
             example = (
-                path.relative_to(folder).as_posix()
-                for path in (leaked[0].path, trained[twin_of[leaked[0].digest]])
+                path.relative_to(folder).as_posix() for path in (leaked[0].path, twin_of[leaked[0].digest])
             )
             notes.append(
                 f"{len(leaked):,} of {len(parts[part]):,} {part.replace('_', '-')} photos look like "

@@ -1,0 +1,49 @@
+import numpy as np
+import pytest
+from PIL import Image
+
+from bitfleet.data import FrameSource, load_dataset, load_image, load_recording
+from bitfleet.data.images import fit_images
+from bitfleet.errors import BitfleetError
+
+SHAPE = (16, 16, 3)
+
+
+def oblong(seed):
+    """Dark noise, with a white mark at the left edge that a centre crop loses."""
+    pixels = np.random.default_rng(seed).integers(0, 60, (40, 120, 3), np.uint8)
+    pixels[:, :15] = 255
+    return pixels
+
+
+@pytest.fixture
+def photos(tmp_path):
+    for number in range(12):
+        folder = tmp_path / "photos" / "ab"[number % 2]
+        folder.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(oblong(number)).save(folder / f"{number}.png")
+    return tmp_path / "photos"
+
+
+def test_every_reader_follows_the_fit_and_one_cache_holds_both(photos):
+    for fit in ("whole", "crop", "whole"):
+        readers = [
+            load_image(photos / "a/0.png", SHAPE, fit=fit),
+            fit_images(oblong(0)[None], SHAPE, fit)[0],
+            next(iter(FrameSource(photos, SHAPE, fit=fit))).image,
+            load_recording(photos, SHAPE, "ab", fit=fit).images[0],
+        ]
+        assert all(np.array_equal(image, readers[0]) for image in readers)
+        dataset = load_dataset(photos, SHAPE, fit=fit)
+        assert dataset.fit == fit
+        for image in (readers[0], *dataset.train.images):
+            assert (image[:, 0].min() == 255) == (fit == "whole")
+
+
+def test_the_split_does_not_depend_on_the_fit(photos):
+    assert load_dataset(photos, SHAPE, fit="whole").files == load_dataset(photos, SHAPE, fit="crop").files
+
+
+def test_an_unknown_fit_is_refused(photos):
+    with pytest.raises(BitfleetError, match="whole"):
+        load_dataset(photos, SHAPE, fit="letterbox")
