@@ -12,12 +12,12 @@ import time
 
 import numpy as np
 import psutil
+from bitfleet.evaluation.material import Material
 
 from bitfleet.data import CLEAN, CORRUPTIONS, Schedule, Stream, load_dataset
 from bitfleet.evaluation import Protocol
 from bitfleet.evaluation.benchmark import build_benchmark
 from bitfleet.evaluation.class_matching import match_by_name
-from bitfleet.evaluation.material import Material
 from bitfleet.model import load_supernet
 from bitfleet.runtime import Runtime
 from bitfleet.search import deployable_model

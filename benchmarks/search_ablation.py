@@ -22,8 +22,8 @@ from bitfleet.search.feasible import FeasibleSpace
 from bitfleet.search.images import source_dataset
 from bitfleet.search.judge import Judge
 from bitfleet.search.meter import Meter
-from bitfleet.search.openings import openings
 from bitfleet.search.scorer import accuracy
+from bitfleet.search.warm_start import warm_start
 
 PROFILE = load_profile("raspberry-pi-5")
 FLOP_SHARES = (0.15, 0.5)  # of the largest subnet's
@@ -33,16 +33,16 @@ VARIANTS = {
     "tree, K=1": {"runs": 1},
     "tree, K=5": {"runs": 5},
     "tree, no width constraint": {"width_constraint": False},
-    "tree, no openings": {"openings": False},
+    "tree, no warm start": {"warm_start": False},
 }
 
 
 def random_search(scorer, meter, settings, evaluations):
-    """The tree's own rollouts without the tree, with the same openings and finalists."""
+    """The tree's own rollouts without the tree, with the same warm start and finalists."""
     space = scorer.supernet.space
     feasible = FeasibleSpace(space, meter.fits, fastest_fitting(space, meter))
     rng = random.Random(scorer.seed)
-    drawn = dict.fromkeys(openings(space, meter.fits) if settings.openings else [])
+    drawn = dict.fromkeys(warm_start(space, meter.fits) if settings.warm_start else [])
     while len(drawn) < evaluations:
         drawn[feasible.complete((), rng)] = None
     judge = Judge(scorer, meter, settings)
@@ -55,7 +55,7 @@ def searches(scorer, meter, settings):
     for name, changes in VARIANTS.items():
         result = search(scorer, PROFILE, meter.budget, meter.method, replace(settings, **changes))
         yield name, result.candidates, result.finalists
-        if name in (DEFAULT, "tree, no openings"):
+        if name in (DEFAULT, "tree, no warm start"):
             drawn = random_search(scorer, meter, replace(settings, **changes), len(result.candidates))
             yield name.replace("tree", "random"), *drawn
 

@@ -79,7 +79,7 @@ def test_the_tree_beats_random_draws_at_equal_evaluations():
     margins = []
     for seed in range(3):
         result = search(
-            KnownScores(likeness, seed=seed), PHONE, settings=SearchSettings(300, beta=0, openings=False)
+            KnownScores(likeness, seed=seed), PHONE, settings=SearchSettings(300, beta=0, warm_start=False)
         )
         rng, anything = random.Random(seed), FeasibleSpace(SPACE, lambda _: True, SPACE.smallest())
         margins.append(result.accuracy - max(likeness(anything.complete((), rng)) for _ in result.candidates))
@@ -106,7 +106,7 @@ def test_reward_charges_the_largest_share_of_any_limit():
 
 def test_a_lucky_quick_score_does_not_win():
     scorer = KnownScores(lambda a: random.Random(str(a)).random(), full_score=lambda a: a.flops / 1e9)
-    result = search(scorer, PHONE, settings=SearchSettings(50, beta=0, openings=False))
+    result = search(scorer, PHONE, settings=SearchSettings(50, beta=0, warm_start=False))
     leaders = [candidate.architecture for candidate in result.candidates[:8]]
     assert result.model.architecture == max(leaders, key=lambda a: a.flops) != leaders[0]
 

@@ -12,13 +12,13 @@ from bitfleet.search.budget_check import check_architecture, fastest_fitting
 from bitfleet.search.feasible import FeasibleSpace
 from bitfleet.search.judge import Candidate, Judge
 from bitfleet.search.meter import Meter
-from bitfleet.search.openings import openings
 from bitfleet.search.scorer import Scorer
 from bitfleet.search.settings import SearchSettings
 from bitfleet.search.tree import Tree
 from bitfleet.search.trial import Trial
+from bitfleet.search.warm_start import warm_start
 
-SEEDED_FINALISTS = 2  # the first openings, which an unlucky quick score must not rule out
+SEEDED_FINALISTS = 2  # the first of the warm start, which an unlucky quick score must not rule out
 
 Progress = Callable[[int, int], None]  # steps done, steps in all
 
@@ -77,7 +77,7 @@ def search(
     judge = Judge(scorer, meter, settings, camera)
     total = settings.simulations + settings.finalists + len(listed)
 
-    first = openings(space, meter.fits) if settings.openings else []
+    first = warm_start(space, meter.fits) if settings.warm_start else []
     met: dict[Architecture, Candidate] = {}
     for simulation in range(settings.simulations):
         architecture = first[simulation] if simulation < len(first) else tree.propose()

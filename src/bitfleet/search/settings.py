@@ -17,7 +17,7 @@ class SearchSettings:
     exploration: float = 0.02  # eta; the paper gives no value. Rewards differ by about this much.
     finalists: int = 8  # 1 is the paper's Eq. 4
     width_constraint: bool = True
-    openings: bool = True  # False starts from random completions alone, as the paper does
+    warm_start: bool = True  # False starts from random completions alone, as the paper does
 
     def __post_init__(self) -> None:
         for name in ("simulations", "runs", "finalists"):

@@ -7,7 +7,7 @@ from bitfleet import families
 from bitfleet.data import Dataset, load_recording
 from bitfleet.errors import BitfleetError
 from bitfleet.files import StrPath
-from bitfleet.fleet.reflux.lessons import LabelledFrames
+from bitfleet.fleet.reflux.batches import LabelledFrames
 from bitfleet.model import Supernet
 from bitfleet.ordinary import OrdinaryModel
 from bitfleet.search.images import divide, reloaded

@@ -25,7 +25,7 @@ class Scores:
     hits: NDArray[np.float64]  # what each image adds to the figure that must rise
 
 
-class Exam:
+class Validation:
     """The frames that the first model and every candidate meet."""
 
     def __init__(self, held_out: Split, clones: Sequence[Clone]) -> None:

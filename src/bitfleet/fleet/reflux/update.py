@@ -15,9 +15,9 @@ from bitfleet import families
 from bitfleet.data import Dataset, Split, align_labels
 from bitfleet.data.dataset import label_key, some_of
 from bitfleet.errors import BitfleetError, unknown_name
+from bitfleet.fleet.reflux.batches import BatchSampler, LabelledFrames
 from bitfleet.fleet.reflux.clones import Clone, clone_fleet
-from bitfleet.fleet.reflux.judging import Exam, Scores, rises, stays_clean, verdict
-from bitfleet.fleet.reflux.lessons import LabelledFrames, Lessons
+from bitfleet.fleet.reflux.judging import Scores, Validation, rises, stays_clean, verdict
 from bitfleet.fleet.reflux.students import Student, student_of
 from bitfleet.model import Architecture, Model, Supernet
 from bitfleet.model.report_file import Report
@@ -101,8 +101,8 @@ def reflux(
         )
         scoring_began = time.monotonic()
         divided = divide(dataset)
-        exam = Exam(divided.scoring, clones)
-        before = exam.scores(model)
+        validation = Validation(divided.scoring, clones)
+        before = validation.scores(model)
         reason = "the reports show no condition to learn from"
         result = RefluxResult(
             model, supernet, False, reason, before, before, None, 0, clones, skipped, images
@@ -112,15 +112,15 @@ def reflux(
 
         now = time.monotonic()
         left = began + seconds - now - 3 * (now - scoring_began)  # judging the update takes about that long
-        lessons = Lessons(source, len(model.labels), _flips(model, supernet), clones, frames, teachers)
+        sampler = BatchSampler(source, len(model.labels), _flips(model, supernet), clones, frames, teachers)
         start = [parameter.detach().clone() for parameter in student.parameters]
-        steps = _train(student, lessons, settings, max(left, LEAST_TRAINING_SHARE * seconds), tell)
+        steps = _train(student, sampler, settings, max(left, LEAST_TRAINING_SHARE * seconds), tell)
         for retreat in (1, *RETREATS):
             tell("Judging", 0)
             for parameter, first in zip(student.parameters, start, strict=True):
                 parameter.detach().lerp_(first, 1 - retreat)
             trained, updated = student.result(dataset)
-            after = exam.scores(trained)
+            after = validation.scores(trained)
             if stays_clean(before, after) or not rises(before, after):
                 break
     kept, reason = verdict(before, after)
@@ -172,7 +172,7 @@ def _check(
 
 
 def _train(
-    student: Student, lessons: Lessons, settings: RefluxSettings, seconds: float, tell: Progress
+    student: Student, sampler: BatchSampler, settings: RefluxSettings, seconds: float, tell: Progress
 ) -> int:
     """Returns the number of steps."""
     # No weight decay: weights that the model does not use must stay as they are.
@@ -181,7 +181,7 @@ def _train(
     steps, done = 0, 0.0
     while done < 1:
         tell("Training", done)
-        images, targets, is_clean = lessons.draw(steps, student.batch_size, rng)
+        images, targets, is_clean = sampler.draw(steps, student.batch_size, rng)
         functional.cross_entropy(student.logits(images, is_clean, rng), targets).backward()
         optimiser.param_groups[0]["lr"] = student.rate * rate_share(done)
         optimiser.step()

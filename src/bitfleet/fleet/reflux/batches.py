@@ -26,7 +26,7 @@ FRAME_CHANCE, PLENTY_OF_FRAMES = 0.4, 500  # fewer frames get fewer steps, or th
 TEACHER_WEIGHT = 1.0  # zeta in Elastic Edge's Eq. 13; the paper gives no value
 
 
-class Lesson(NamedTuple):
+class Batch(NamedTuple):
     images: Tensor
     targets: Tensor  # probabilities [N, classes], which a teacher's add to
     is_clean: bool
@@ -39,7 +39,7 @@ class LabelledFrames(NamedTuple):
     targets: NDArray[np.float32]
 
 
-class Lessons:
+class BatchSampler:
     def __init__(
         self,
         source: Split,
@@ -53,13 +53,13 @@ class Lessons:
         self._clones, self._frames, self._teachers = clones, frames, teachers
         self._rows = np.empty(0, np.int64)  # what is left of this pass over the source
 
-    def draw(self, step: int, size: int, rng: random.Random) -> Lesson:
+    def draw(self, step: int, size: int, rng: random.Random) -> Batch:
         is_clean = step % CLEAN_EVERY == 0
         if self._frames and not is_clean:
             count = len(self._frames.images)
             if rng.random() < FRAME_CHANCE * min(count / PLENTY_OF_FRAMES, 1):
                 rows = rng.sample(range(count), min(size, count))
-                return Lesson(
+                return Batch(
                     self._view(self._frames.images[rows]), torch.tensor(self._frames.targets[rows]), False
                 )
         batch = self._source[self._next_rows(size, rng)]
@@ -69,10 +69,10 @@ class Lessons:
             taught = Runtime(rng.choice(self._teachers), UNADAPTED).predict(as_pixels(images))
             targets = targets + TEACHER_WEIGHT * torch.tensor(taught).softmax(1)
         if is_clean or not self._clones:
-            return Lesson(images, targets, True)
+            return Batch(images, targets, True)
         (clone,) = rng.choices(self._clones, [clone.share for clone in self._clones])
         strengths = (clone.strengths * rng.uniform(*STRENGTHS)).clip(-1, 1)
-        return Lesson(apply_effects(images, list(strengths), rng.getrandbits(48)), targets, False)
+        return Batch(apply_effects(images, list(strengths), rng.getrandbits(48)), targets, False)
 
     def _next_rows(self, size: int, rng: random.Random) -> NDArray[np.int64]:
         while len(self._rows) < size:
