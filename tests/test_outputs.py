@@ -1,7 +1,12 @@
+import errno
+import os
+import subprocess
+import sys
+
 import pytest
 
 from bitfleet import BitfleetError
-from bitfleet.outputs import MODEL, FileKind, FolderKind, claim_output
+from bitfleet.outputs import MODEL, FileKind, FolderKind, claim_output, claim_outputs
 
 EXPORT = FolderKind("an export", "record.json", "export 1")
 RESULTS = FolderKind("results", "record.json", "results 1", renewable=False, shared=True)
@@ -91,3 +96,55 @@ def test_a_record_cannot_reach_outside_its_folder(tmp_path):
     record.write_text(record.read_text().replace('"a"', '"../a"'))
     write(tmp_path / "out", EXPORT, {})
     assert (tmp_path / "a").exists()
+
+
+def test_outputs_that_belong_together_stay_together_when_one_is_taken(tmp_path):
+    paths = tmp_path / "next.bfm", tmp_path / "next.bfs"
+    with claim_outputs(dict.fromkeys(paths, MODEL)) as write_all:
+        paths[1].write_bytes(b"theirs")
+        with pytest.raises(BitfleetError, match=r"next-2\.bfm and .*next-2\.bfs"):
+            write_all(dict.fromkeys(paths, b"ours"))
+    assert contents(tmp_path) == {"next.bfs": b"theirs", "next-2.bfm": b"ours", "next-2.bfs": b"ours"}
+
+
+def test_a_folder_that_cannot_be_written_whole_stays_as_it_was(tmp_path):
+    out, doomed = tmp_path / "out", tmp_path / "doomed"
+
+    class Vanishing(type(doomed)):
+        def __fspath__(self):  # read once for its checksum, and gone when it is copied
+            reads.append(self)
+            return str(doomed if len(reads) == 1 else tmp_path / "missing")
+
+    doomed.write_bytes(b"last")
+    for before in ({}, {"core/a": b"old"}):
+        if before:
+            write(out, EXPORT, before)
+        reads, earlier = [], contents(out)
+        with pytest.raises(FileNotFoundError):
+            write(out, EXPORT, {"core/a": b"new", "b": Vanishing(doomed)})
+        assert contents(out) == earlier
+
+
+WITHOUT_LOCKS = """
+import fcntl, os, sys
+from bitfleet.outputs import MODEL, claim_output
+def refuse(*_):
+    raise OSError(int(sys.argv[2]), "no locks")
+fcntl.flock = refuse
+with claim_output(sys.argv[1], MODEL):
+    os._exit(0)
+"""
+
+
+@pytest.mark.parametrize("code", [errno.ENOLCK, errno.ENOSYS])
+def test_a_file_system_without_locks_serves_as_well(tmp_path, monkeypatch, code):
+    def refuse(*_):
+        raise OSError(code, os.strerror(code))
+
+    monkeypatch.setattr(pytest.importorskip("fcntl"), "flock", refuse)
+    subprocess.run([sys.executable, "-c", WITHOUT_LOCKS, tmp_path / "out", str(code)], check=True)
+    with claim_output(tmp_path / "out", MODEL) as output:  # though a killed command never let go
+        with pytest.raises(BitfleetError, match="another bitfleet command"):
+            write(tmp_path / "out", MODEL, b"BFMD second")
+        output.write(b"BFMD first")
+    assert contents(tmp_path) == {"out": b"BFMD first"}

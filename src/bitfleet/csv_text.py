@@ -6,7 +6,9 @@ from collections.abc import Iterable
 
 
 def starts_like_formula(cell: object) -> bool:
-    return isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
+    if not isinstance(cell, str):
+        return False
+    return cell.startswith(("\t", "\r", "\n")) or cell.lstrip().startswith(("=", "+", "-", "@"))
 
 
 def csv_line(cells: Iterable[object]) -> str:

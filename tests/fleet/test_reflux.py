@@ -15,9 +15,9 @@ from bitfleet.search.images import divide
 
 torch = pytest.importorskip("torch")
 from bitfleet.fleet.reflux import RefluxSettings, adapter_teacher, distillation_images, reflux  # noqa: E402
+from bitfleet.fleet.reflux.batches import BatchSampler, LabelledFrames  # noqa: E402
 from bitfleet.fleet.reflux.binary_student import BinaryStudent, with_weights_of  # noqa: E402
 from bitfleet.fleet.reflux.judging import Scores, verdict  # noqa: E402
-from bitfleet.fleet.reflux.lessons import LabelledFrames, Lessons  # noqa: E402
 
 
 def noisy(images, seeds=0):
@@ -74,6 +74,17 @@ def test_the_command_gains_on_the_real_shift_despite_wild_reports(tmp_path, clot
     np.testing.assert_array_equal(supernet.extract(model.architecture).stem_weights, model.stem_weights)
     with pytest.raises(BitfleetError, match=r"next\.bfs exists"):
         command(*arguments, "--out", tmp_path / "next.bfm")
+
+
+def test_learning_nothing_replaces_no_earlier_output(tmp_path, clothes_model, clothes):
+    families.save_model(clothes_model, tmp_path / "model.bfm")
+    report = report_of(clothes_model, np.zeros_like(clothes.test.images[:20]))
+    (tmp_path / "in").mkdir()
+    (tmp_path / "in/dark.bfr").write_bytes(encode_report(report))
+    (tmp_path / "next.bfm").write_bytes(b"BFMD better")
+    inputs = "--supernet", "fashion-mnist", "--model", tmp_path / "model.bfm", "--reports", tmp_path / "in"
+    assert "Nothing was learned" in command(*inputs, "--steps", 2, "--out", tmp_path / "next.bfm")
+    assert (tmp_path / "next.bfm").read_bytes() == b"BFMD better" and not (tmp_path / "next.bfs").exists()
 
 
 def scores(clean, right):
@@ -164,21 +175,21 @@ def test_the_papers_teacher_differs_only_by_its_adapter(clothes_model, few_cloth
 
 def test_the_papers_loss_has_the_gradient_of_equation_13(clothes_model, few_clothes):
     source = Split(few_clothes.train.images[:8], np.arange(8))
-    lesson = Lessons(source, 10, False, teachers=[clothes_model]).draw(0, 8, random.Random(0))
-    pixels = (lesson.images * 255).round().byte().permute(0, 2, 3, 1).numpy()
+    batch = BatchSampler(source, 10, False, teachers=[clothes_model]).draw(0, 8, random.Random(0))
+    pixels = (batch.images * 255).round().byte().permute(0, 2, 3, 1).numpy()
     taught = torch.tensor(Runtime(clothes_model, "source").predict(pixels)).softmax(1)
     logits, loss = torch.randn(8, 10, requires_grad=True), torch.nn.functional
     written = loss.cross_entropy(logits, torch.tensor(source.labels), label_smoothing=0.1)
     written = written + loss.kl_div(logits.log_softmax(1), taught, reduction="batchmean")
-    used = loss.cross_entropy(logits, lesson.targets)
+    used = loss.cross_entropy(logits, batch.targets)
     torch.testing.assert_close(*(torch.autograd.grad(each, logits)[0] for each in (used, written)))
 
 
 def test_frames_come_with_their_own_targets(few_clothes):
     frames = LabelledFrames(np.full((500, 28, 28, 1), 255, np.uint8), np.full((500, 10), 0.1, np.float32))
-    lessons, rng = Lessons(few_clothes.train, 10, False, frames=frames), random.Random(0)
-    drawn = [lessons.draw(step, 4, rng) for step in range(60)]
-    white = [lesson for lesson in drawn if lesson.images.min() == 1]
+    sampler, rng = BatchSampler(few_clothes.train, 10, False, frames=frames), random.Random(0)
+    drawn = [sampler.draw(step, 4, rng) for step in range(60)]
+    white = [batch for batch in drawn if batch.images.min() == 1]
     assert 8 < len(white) < 25 and all(each.targets.max() == 0.1 and not each.is_clean for each in white)
 
 

@@ -90,7 +90,7 @@ def test_run_writes_a_state_and_a_report_that_inspect_ties_to_the_model(family, 
     )
     assert facts["family"] == state["family"] == family
     assert facts["fingerprint"] == state["model_fingerprint"] == report["model_fingerprint"]
-    assert (report["device"], report["frames"]) == ("door", 12)
+    assert (report["device"], report["frames"]) == ("door", 24)
     assert not decode_report((tmp_path / "door.bfr").read_bytes()).named
 
 
@@ -106,6 +106,27 @@ def test_another_models_state_is_replaced_only_when_asked(model, tmp_path):
     assert Runtime.from_state(model, "a.bfstate").tally().totals[0] == 12
 
 
+def test_a_saved_state_is_resumed_and_never_thrown_away(model, frames, tmp_path):
+    command = "run", "model.bfm", "photos", "--save-state", "a.bfstate"
+    bitfleet(*command, "--method", "ema-norm")
+    assert "Resuming" in bitfleet(*command).stderr
+    runtime = Runtime(model, "ema-norm")
+    runtime.run(frames[[*range(12)] * 2])
+    Runtime(model, "ema-norm").save_state("b.bfstate")
+    assert "saved by the method ema-norm" in refusal(*command, "--method", "source")
+    assert "would be lost" in refusal(*command, "--state", "b.bfstate")
+    assert (tmp_path / "a.bfstate").read_bytes() == runtime.state_bytes()
+
+
+def test_a_run_that_reads_no_frame_saves_nothing(tmp_path):
+    saving = "--save-state", "a.bfstate", "--save-report", "door.bfr", "--overwrite"
+    bitfleet("run", "model.bfm", "photos", *saving)
+    before = [(tmp_path / name).read_bytes() for name in ("a.bfstate", "door.bfr")]
+    (tmp_path / "cut.png").write_bytes(b"\x89PNG, cut short")
+    assert "nothing was saved" in str(bitfleet("run", "model.bfm", "cut.png", *saving).exception)
+    assert [(tmp_path / name).read_bytes() for name in ("a.bfstate", "door.bfr")] == before
+
+
 def test_a_damaged_image_is_named_and_the_others_are_kept(tmp_path):
     (tmp_path / "photos/frame5.png").write_bytes(b"\x89PNG, cut short")
     result = bitfleet("run", "model.bfm", "photos", "--save-state", "a.bfstate")
@@ -117,6 +138,8 @@ def test_names_and_labels_stay_text(model, tmp_path):
     save_model(replace(model, labels=('=1+1,"\r',) * 5), "model.bfm")
     (tmp_path / "photos/frame0.png").rename("photos/=é,x.png")
     first = rows(bitfleet("run", "model.bfm", "photos"))[0]
+    (tmp_path / "photos/frame1.png").rename("photos/\tx.png")
+    assert "./\tx.png" in [row["file"] for row in rows(bitfleet("run", "model.bfm", "photos"))]
     assert (first["file"], first["label"]) == ("./=é,x.png", "'=1+1,\"\r")
 
 

@@ -128,3 +128,5 @@ def test_a_kill_during_the_write_leaves_a_whole_state(model, tmp_path):
             saver.kill()
     resumed = Runtime.from_state(model, state)
     assert resumed.state_bytes() == state.read_bytes() != Runtime(model, "ema-norm").state_bytes()
+    resumed.save_state(state)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["camera.bfstate", "model.bfm"]

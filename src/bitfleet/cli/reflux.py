@@ -37,12 +37,8 @@ def reflux_command(
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace existing files.")] = False,
 ) -> None:
     """Clone the conditions in the devices' reports, and train the next model for them."""
-    from contextlib import ExitStack
-
-    from rich.console import Console
-    from rich.progress import Progress
-
     from bitfleet import families
+    from bitfleet.cli.progress import progress_bar
     from bitfleet.data import load_dataset
     from bitfleet.data.training_record import own_data
     from bitfleet.errors import BitfleetError
@@ -54,7 +50,7 @@ def reflux_command(
     from bitfleet.fleet.status.text import left_out_lines
     from bitfleet.model import load_supernet, supernet_path
     from bitfleet.model.supernet_file import encode_supernet
-    from bitfleet.outputs import MODEL, FileKind, claim_output
+    from bitfleet.outputs import MODEL, FileKind, claim_outputs
     from bitfleet.page.figures import plural
 
     minutes = DEFAULT_MINUTES if minutes is None and steps is None else minutes
@@ -79,18 +75,11 @@ def reflux_command(
         print(f"Reports from {plural(len(received), 'device')}.", *left_out_lines(inbox.left_out), sep="\n")
     teachers = read_teachers(states, first) if states else []
 
-    console = Console(stderr=True)
-    with ExitStack() as stack:
-        inputs = [model, net_path]
-        model_file = stack.enter_context(claim_output(out, MODEL, inputs=inputs, overwrite=overwrite))
-        if net:
-            claim = claim_output(
-                out.with_suffix(".bfs"), FileKind("a supernet"), inputs=inputs, overwrite=overwrite
-            )
-            supernet_file = stack.enter_context(claim)
+    next_supernet = out.with_suffix(".bfs")
+    kinds = {out: MODEL, next_supernet: FileKind("a supernet")} if net else {out: MODEL}
+    with claim_outputs(kinds, inputs=[model, net_path], overwrite=overwrite) as write:
         dataset = load_dataset(data, first.architecture.input_shape, full=True)
-        with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
-            task = bar.add_task("Labelling frames" if frames else "Starting", total=1)
+        with progress_bar("Labelling frames" if frames else "Starting") as progress:
             labelled = label_frames(frames, first, labeller(first, net, dataset)) if frames else None
             result = reflux(
                 net,
@@ -98,13 +87,16 @@ def reflux_command(
                 received,
                 dataset,
                 settings,
-                lambda stage, share: bar.update(task, description=stage, completed=share),
+                lambda stage, share: progress(stage, share, 1),
                 frames=labelled,
                 teachers=teachers,
             )
-        model_file.write(families.encode_model(result.model))
-        if result.supernet:
-            supernet_file.write(encode_supernet(result.supernet))
+        earlier = [path for path in kinds if path.expanduser().exists() and path.expanduser().stat().st_size]
+        if result.kept or not earlier:
+            contents = {next_supernet: encode_supernet(result.supernet)} if result.supernet else {}
+            write({out: families.encode_model(result.model), **contents})
     print(*reflux_lines(result, len(labelled.images) if labelled else 0), sep="\n")
-    written = f"{out} and {out.with_suffix('.bfs')}" if net else str(out)
-    print(f"Wrote {written}" + ("" if result.kept else ", unchanged"))
+    if result.kept or not earlier:
+        print(f"Wrote {' and '.join(map(str, kinds))}" + ("" if result.kept else ", unchanged"))
+    else:
+        print(f"Nothing was learned, so nothing replaces {' and '.join(map(str, earlier))}.")

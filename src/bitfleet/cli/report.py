@@ -20,11 +20,10 @@ def report_command(
 
     from bitfleet.errors import BitfleetError
     from bitfleet.exporter import graph_state
-    from bitfleet.model.report_file import MAGIC, encode_report, with_name
-    from bitfleet.outputs import FileKind, claim_output
+    from bitfleet.model.report_file import encode_report, with_name
+    from bitfleet.outputs import REPORT, claim_output
 
-    kind = FileKind.starting_with("a bitfleet report", MAGIC)
-    with claim_output(out, kind, inputs=[graph, state], overwrite=overwrite) as file:
+    with claim_output(out, REPORT, inputs=[graph, state], overwrite=overwrite) as file:
         try:
             is_npy = state.suffix.lower() == ".npy"
             values = np.load(state, mmap_mode="r") if is_npy else np.memmap(state, "<f4", "r")

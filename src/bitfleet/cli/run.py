@@ -2,13 +2,16 @@
 
 import io
 import sys
-from contextlib import ExitStack
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from bitfleet.errors import BitfleetError
 from bitfleet.method_reference import DEFAULT_METHOD
+
+if TYPE_CHECKING:
+    from bitfleet import Runtime
 
 
 def run_command(
@@ -25,34 +28,40 @@ def run_command(
         ),
     ] = None,
     state: Annotated[Path | None, typer.Option(help="Resume from this saved state.")] = None,
-    save_state: Annotated[Path | None, typer.Option(help="Save the adapted state here at the end.")] = None,
+    save_state: Annotated[
+        Path | None,
+        typer.Option(help="Save the adapted state here at the end. One that is there already is resumed."),
+    ] = None,
     save_report: Annotated[
         Path | None,
         typer.Option(help="Save a report for `status` and `reflux` here. Its name names the device."),
     ] = None,
     overwrite: Annotated[
-        bool, typer.Option("--overwrite", help="Let these replace any file, such as another model's state.")
+        bool, typer.Option("--overwrite", help="Let these replace any file, and start --save-state afresh.")
     ] = False,
 ) -> None:
     """Classify frames, adapting after each. Prints CSV: file, label, confidence, recognised."""
-    from bitfleet.cli.running import REPORT, Prediction, classify, named_report, state_kind
+    from bitfleet.cli.running import Prediction, classify, named_report, state_kind
     from bitfleet.csv_text import csv_line
     from bitfleet.data import FrameSource
-    from bitfleet.errors import BitfleetError
     from bitfleet.families import open_runtime
-    from bitfleet.outputs import claim_output
+    from bitfleet.outputs import REPORT, claim_outputs
 
-    runtime = open_runtime(model, method and method.strip().lower(), state=state)
+    method = method and method.strip().lower()
+    runtime = open_runtime(model, method, state=state)
     source = FrameSource(frames, runtime.input_shape)
-    if save_state and save_report and save_state.resolve() == save_report.resolve():
+    if save_state and save_state == save_report:
         raise BitfleetError("--save-state and --save-report need different files")
-    with ExitStack() as claims:
-        state_file, report_file = (
-            claims.enter_context(claim_output(path, kind, inputs=[model, frames], overwrite=overwrite))
-            if path
-            else None
-            for path, kind in ((save_state, state_kind(runtime)), (save_report, REPORT))
-        )
+    kinds = {path: kind for path, kind in ((save_state, state_kind(runtime)), (save_report, REPORT)) if path}
+    with claim_outputs(kinds, inputs=[model, frames], overwrite=overwrite) as write:
+        if save_state and not overwrite and (learned := _content(save_state)):
+            if state is None:
+                runtime = _resumed(model, method, save_state)
+            elif learned != _content(state):
+                raise BitfleetError(
+                    f"{save_state} has learned other things than {state}, and they would be lost. "
+                    "Choose another name, or pass --overwrite."
+                )
         for note in source.notes:
             print(note, file=sys.stderr)
         if isinstance(sys.stdout, io.TextIOWrapper):
@@ -67,9 +76,26 @@ def run_command(
             else:
                 read += 1
                 print(csv_line(classify(runtime, frame)))
-        if state_file:
-            state_file.write(runtime.state_bytes())
-        if report_file:
-            report_file.write(named_report(runtime, report_file.path))
+        if read:
+            saved = {save_state: runtime.state_bytes()} if save_state else {}
+            write(saved | ({save_report: named_report(runtime, save_report)} if save_report else {}))
+    if not read:
+        raise BitfleetError(f"no frame of {frames} could be read" + ", so nothing was saved" * bool(kinds))
     if skipped:
-        raise BitfleetError(f"{skipped:,} of {read + skipped:,} images could not be read, and have no row")
+        outcome = "have no row" + ". What the others taught was saved" * bool(kinds)
+        raise BitfleetError(f"{skipped:,} of {read + skipped:,} images could not be read, and {outcome}")
+
+
+def _content(path: Path) -> bytes:
+    return path.expanduser().read_bytes() if path.expanduser().is_file() else b""
+
+
+def _resumed(model: Path, method: str | None, state: Path) -> "Runtime":
+    from bitfleet import Runtime
+
+    try:
+        runtime = Runtime.from_state(model, state.expanduser(), method)
+    except BitfleetError as error:
+        raise BitfleetError(f"{error}. Choose another name, or pass --overwrite to start afresh.") from error
+    print(f"Resuming from {state}; --overwrite would start afresh.", file=sys.stderr)
+    return runtime

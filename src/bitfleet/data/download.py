@@ -10,11 +10,10 @@ import urllib.request
 from dataclasses import dataclass
 from pathlib import Path
 
-from filelock import FileLock
-
 from bitfleet.data.cache_folder import cache_folder
 from bitfleet.data.official import CIFAR10_FOLDER, CIFAR10_TEST_FILE, CIFAR10_TRAIN_FILES
 from bitfleet.errors import BitfleetError
+from bitfleet.files import file_lock
 
 TIMEOUT_SECONDS = 30
 CIFAR10_FILES = (*CIFAR10_TRAIN_FILES, CIFAR10_TEST_FILE)
@@ -42,7 +41,7 @@ def fetch_cifar10() -> Path:
     if _complete(folder):
         return folder
     cache.mkdir(parents=True, exist_ok=True)
-    with FileLock(cache / "cifar10.lock"), tempfile.TemporaryDirectory(dir=cache) as scratch:
+    with file_lock(cache / "cifar10.lock"), tempfile.TemporaryDirectory(dir=cache) as scratch:
         if _complete(folder):  # another process fetched it while this one waited
             return folder
         archive = cache / CIFAR10_ARCHIVE_NAME

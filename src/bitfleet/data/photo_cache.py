@@ -25,7 +25,7 @@ from bitfleet.data.images import fit_picture
 from bitfleet.data.listing import is_video
 from bitfleet.data.pixel_file import PixelFile
 from bitfleet.errors import BitfleetError
-from bitfleet.files import write_atomically
+from bitfleet.files import file_lock, write_atomically
 
 VERSION = 3  # of the layout, the preprocessing and what is remembered
 DAMAGED_SHOWN = 10
@@ -36,12 +36,10 @@ View = tuple[Shape, Fit]
 @contextmanager
 def open_photo_cache(source: Path, purpose: str, paths: Sequence[Path]) -> Iterator["PhotoCache"]:
     """The entry for these files of a source, locked so that parallel workers decode them only once."""
-    from filelock import FileLock
-
     key = json.dumps([VERSION, str(source.resolve()), purpose])
     folder = cache_folder() / "photos" / hashlib.sha256(key.encode()).hexdigest()[:24]
     folder.mkdir(parents=True, exist_ok=True, mode=0o700)  # the photos may be private
-    with FileLock(folder / "lock"):
+    with file_lock(folder / "lock"):
         cache = PhotoCache(folder, paths)
         try:
             yield cache

@@ -10,7 +10,7 @@ from bitfleet.data import CLEAN, GENERATOR_VERSION, Domain, Schedule, Stream
 from bitfleet.data.ccc import ccc_schedule
 from bitfleet.data.released import ReleasedSet
 from bitfleet.errors import BitfleetError
-from bitfleet.evaluation.material import Material, load_unknown_images
+from bitfleet.evaluation.eval_data import EvalData, load_unknown_images
 from bitfleet.evaluation.protocol import Protocol
 from bitfleet.evaluation.subject import Learner
 
@@ -33,18 +33,18 @@ class Benchmark:
         return list(dict.fromkeys(name for domain in self.stream.domains for name, _ in domain.steps))
 
 
-def build_benchmark(material: Material, protocol: Protocol, unadapted: Learner) -> Benchmark:
-    source, count = material.scored, protocol.images or len(material.scored)
+def build_benchmark(data: EvalData, protocol: Protocol, unadapted: Learner) -> Benchmark:
+    source, count = data.scored, protocol.images or len(data.scored)
     source = source.first(count) if isinstance(source, ReleasedSet) else source[:count]
     if not (source.labels >= 0).any():
         raise BitfleetError(
-            f"{material.name} has no labelled frames to score. A folder's labels go in labels.csv, and those "
+            f"{data.name} has no labelled frames to score. A folder's labels go in labels.csv, and those "
             "of clip.mp4 in clip.csv, as rows such as 0-24,cat. `bitfleet run` needs none."
         )
-    pool, scene = f"{len(source):,} {material.part} images", protocol.scene()
+    pool, scene = f"{len(source):,} {data.part} images", protocol.scene()
 
     if frames := protocol.ccc_frames:
-        schedule, target = _ccc(material, protocol, unadapted, frames)
+        schedule, target = _ccc(data, protocol, unadapted, frames)
         boundaries = sorted({frames * part // CCC_COLUMNS for part in range(CCC_COLUMNS + 1)})
         columns = tuple(f"{stop:,}" for _, stop in pairwise(boundaries))
         description = (
@@ -66,7 +66,7 @@ def build_benchmark(material: Material, protocol: Protocol, unadapted: Learner) 
         for domain in schedule.domains:  # so that a missing file is named before any method runs
             source.read(np.zeros(1, np.int64), domain)
     if protocol.unknown_data:
-        scene = protocol.scene(load_unknown_images(protocol.unknown_data, material.shape))
+        scene = protocol.scene(load_unknown_images(protocol.unknown_data, data.shape))
     stream = Stream(source, schedule, frames, protocol.order, protocol.seed, protocol.run_length, scene)
     return Benchmark(stream, columns, tuple(boundaries), not protocol.ccc_frames, origin, description)
 
@@ -99,14 +99,14 @@ def benchmark_notes(benchmark: Benchmark, protocol: Protocol) -> list[str]:
     return [*notes, origins[benchmark.origin]]
 
 
-def _ccc(material: Material, protocol: Protocol, unadapted: Learner, frames: int) -> tuple[Schedule, float]:
-    if material.held_out is None:
+def _ccc(data: EvalData, protocol: Protocol, unadapted: Learner, frames: int) -> tuple[Schedule, float]:
+    if data.held_out is None:
         raise BitfleetError("a CCC-style stream is steered by held-out images, and a recording has none")
-    probe = material.held_out[:CCC_PROBE_IMAGES]
+    probe = data.held_out[:CCC_PROBE_IMAGES]
 
     def accuracy_of(domain: Domain) -> float:
         images = domain.apply(np.array(probe.images), np.arange(len(probe)))
-        return float(np.mean(material.classes.answers(unadapted.run(images)) == probe.labels))
+        return float(np.mean(data.classes.answers(unadapted.run(images)) == probe.labels))
 
     target = protocol.ccc_accuracy
     if target is None:

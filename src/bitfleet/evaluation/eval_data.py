@@ -20,7 +20,7 @@ UNKNOWN_IMAGES = 1000  # at most
 
 
 @dataclass(frozen=True)
-class Material:
+class EvalData:
     """Images to score, and clean ones that a method may study first."""
 
     name: str
@@ -46,13 +46,13 @@ def is_footage(data: str) -> bool:
     return path.is_file() and (is_video(path) or is_image(path))
 
 
-def load_material(data: str, subject: Subject, protocol: Protocol) -> Material:
+def load_eval_data(data: str, subject: Subject, protocol: Protocol) -> EvalData:
     if released := open_released(data, subject.shape):
         if protocol.split != "test" or protocol.ccc_frames:
             raise BitfleetError(f"{data} has corrupted test images alone; tuning and CCC need the clean data")
         names = released.class_names or tuple(map(str, range(released.labels.max() + 1)))
         classes = match_classes(names, subject.labels, data, is_public=True)
-        return Material(data, replace(released, labels=classes.outputs[released.labels]), None, classes)
+        return EvalData(data, replace(released, labels=classes.outputs[released.labels]), None, classes)
     if is_recording(data, protocol):
         return _recording(data, subject)
     is_public = not is_photo_folder(data)
@@ -66,7 +66,7 @@ def load_material(data: str, subject: Subject, protocol: Protocol) -> Material:
     scored = prepared((dataset.test if protocol.split == "test" else dataset.held_out)[: protocol.images])
     held_out = prepared(dataset.held_out[:SOURCE_IMAGES])
     files = dataset.files.get(protocol.split.replace("-", "_"), ())
-    return Material(data, scored, held_out, classes, protocol.split, files, dataset.notes)
+    return EvalData(data, scored, held_out, classes, protocol.split, files, dataset.notes)
 
 
 def load_unknown_images(data: str, shape: Shape) -> np.ndarray:
@@ -81,7 +81,7 @@ def load_unknown_images(data: str, shape: Shape) -> np.ndarray:
     return np.stack(images)
 
 
-def _recording(data: str, subject: Subject) -> Material:
+def _recording(data: str, subject: Subject) -> EvalData:
     if subject.shape is None or subject.labels is None:
         raise BitfleetError("a recording needs a model that has `labels` and `input_shape`")
     distinct = list(dict.fromkeys(subject.labels))
@@ -91,6 +91,6 @@ def _recording(data: str, subject: Subject) -> Material:
         [distinct[label] for label in present if label != UNLABELLED], subject.labels, data
     )
     outputs = np.concatenate([present[present == UNLABELLED], classes.outputs])
-    return Material(
+    return EvalData(
         data, Split(recording.images, outputs[labels]), None, classes, "recorded", (), recording.notes
     )

@@ -24,16 +24,29 @@ from bitfleet.data.released import open_released
 from bitfleet.errors import BitfleetError
 from bitfleet.evaluation.benchmark import benchmark_notes, build_benchmark
 from bitfleet.evaluation.class_matching import ClassMatching
-from bitfleet.evaluation.material import is_recording, load_material
+from bitfleet.evaluation.eval_data import is_recording, load_eval_data
+from bitfleet.evaluation.markdown import to_markdown
 from bitfleet.evaluation.method_choice import MethodChoice, parse_methods
+from bitfleet.evaluation.page import to_html
 from bitfleet.evaluation.protocol import Protocol
-from bitfleet.evaluation.results import Evaluation, MethodResult
+from bitfleet.evaluation.results import MethodResult, Results
 from bitfleet.evaluation.scoring import Progress, score
 from bitfleet.evaluation.subject import Learner, Subject, load_subject
 from bitfleet.method_reference import METHODS, UNADAPTED
 from bitfleet.model import bundled_supernets, load_supernet
 
 NAMED_DATA: dict[tuple[str, ...], str] = {FASHION_LABELS: "fashion-mnist", CIFAR10_LABELS: "cifar10"}
+
+
+class Evaluation(Results):
+    """The results, and the ways to show them."""
+
+    def to_markdown(self) -> str:
+        return to_markdown(self)
+
+    def to_html(self) -> bytes:
+        """One page, in UTF-8, with each method's confusion matrix and its worst mistakes."""
+        return to_html(self)
 
 
 def evaluate(
@@ -62,14 +75,16 @@ def evaluate(
     choices = parse_methods(subject.device_methods if methods is None else methods, everything)
     for choice in choices:
         subject.check(choice)
-    material = load_material(data or _own_data(subject.metadata, subject.labels, file), subject, protocol)
+    eval_data = load_eval_data(data or _own_data(subject.metadata, subject.labels, file), subject, protocol)
     source = (
-        material.held_out if source_data is None else load_material(source_data, subject, Protocol()).held_out
+        eval_data.held_out
+        if source_data is None
+        else load_eval_data(source_data, subject, Protocol()).held_out
     )
 
     unadapted = subject.start(MethodChoice(UNADAPTED, False, {}), None, threads, device)
-    _check_outputs(subject, unadapted, material.shape, material.classes)
-    benchmark = build_benchmark(material, protocol, unadapted)
+    _check_outputs(subject, unadapted, eval_data.shape, eval_data.classes)
+    benchmark = build_benchmark(eval_data, protocol, unadapted)
     del unadapted
     # CPU time is steadier on a busy machine, but means little with more threads or a GPU.
     on_one_core = threads == 1 and device == "cpu"
@@ -78,8 +93,8 @@ def evaluate(
     notes = [
         *benchmark_notes(benchmark, protocol),
         seen_in_training_note(subject.metadata, benchmark.corruptions),
-        material.classes.note,
-        *material.notes,
+        eval_data.classes.note,
+        *eval_data.notes,
         f"ms is {'CPU' if on_one_core else 'wall'} time a frame here ({device}, threads: {threads}).",
     ]
     results = []
@@ -97,19 +112,19 @@ def evaluate(
             )
             results.append(replace(blank, error=f"{str(error).rstrip('.')}.{hint}"))
         else:
-            results.append(score(blank, learner, benchmark, material, protocol.reset, clock, progress))
+            results.append(score(blank, learner, benchmark, eval_data, protocol.reset, clock, progress))
     if any(result.engine == "torch" for result in results):
         notes.append("Rows marked torch are not the on-device code; their memory counts tensors alone.")
     return Evaluation(
         subject.name,
-        material.name,
+        eval_data.name,
         benchmark.origin,
         GENERATOR_VERSION if benchmark.origin == "regenerated" else None,
         asdict(protocol),
         tuple(dict.fromkeys(filter(None, notes))),
         benchmark.columns,
         tuple(results),
-        material.classes.basis,
+        eval_data.classes.basis,
         seen_in_training(subject.metadata, benchmark.corruptions),
     )
 

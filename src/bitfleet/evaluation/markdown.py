@@ -1,16 +1,11 @@
 """An evaluation as text that reads as well in a terminal as rendered."""
 
-from __future__ import annotations
-
 import re
-from typing import TYPE_CHECKING
 
 from bitfleet.config.units import SIZE
 from bitfleet.data.accuracy import CLASSES_LISTED
 from bitfleet.errors import quoted
-
-if TYPE_CHECKING:
-    from bitfleet.evaluation.results import Evaluation, MethodResult
+from bitfleet.evaluation.results import MethodResult, Results
 
 SHORT_NAMES = {
     "gaussian_noise": "gauss",
@@ -21,7 +16,7 @@ SHORT_NAMES = {
 }
 
 
-def to_markdown(evaluation: Evaluation) -> str:
+def to_markdown(evaluation: Results) -> str:
     ran = [result for result in evaluation.methods if result.error is None]
     failures = [
         f"{result.method} did not run: {result.error}" for result in evaluation.methods if result.error
@@ -38,7 +33,7 @@ def to_markdown(evaluation: Evaluation) -> str:
     return "\n\n".join("\n".join(lines) for lines in (*parts, map(_escaped, notes))) + "\n"
 
 
-def accuracy_rows(evaluation: Evaluation, ran: list[MethodResult]) -> list[list[str]]:
+def accuracy_rows(evaluation: Results, ran: list[MethodResult]) -> list[list[str]]:
     headings = [SHORT_NAMES.get(column, column.partition("_")[0]) for column in evaluation.columns]
     balanced = ["balanced"] if evaluation.is_unbalanced else []
     rows = [["method", "engine", *headings, "mean", "95% interval", *balanced, "memory", "ms"]]
@@ -69,7 +64,7 @@ def recognised_rows(ran: list[MethodResult]) -> list[list[str]]:
     ]
 
 
-def baseline_notes(evaluation: Evaluation, ran: list[MethodResult]) -> list[str]:
+def baseline_notes(evaluation: Results, ran: list[MethodResult]) -> list[str]:
     """What a mean is worth: the majority baseline, the methods that do not beat it, and the worst class."""
     if (breakdown := evaluation.breakdown) is None:
         return []
@@ -85,7 +80,7 @@ def baseline_notes(evaluation: Evaluation, ran: list[MethodResult]) -> list[str]
     return [note] if evaluation.is_unbalanced else [note, f"Lowest recall: {lowest}."]
 
 
-def _recall_rows(evaluation: Evaluation, ran: list[MethodResult]) -> list[list[str]]:
+def _recall_rows(evaluation: Results, ran: list[MethodResult]) -> list[list[str]]:
     """Of many classes, those with the lowest recall."""
     breakdown = evaluation.breakdown
     assert breakdown is not None

@@ -1,24 +1,19 @@
 """An evaluation as one self-contained page."""
 
-from __future__ import annotations
-
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from bitfleet.evaluation.markdown import accuracy_rows, baseline_notes, recognised_rows
+from bitfleet.evaluation.results import Results
 from bitfleet.evaluation.tally import Breakdown
 from bitfleet.page import image_uri, render_page
-
-if TYPE_CHECKING:
-    from bitfleet.evaluation.results import Evaluation
 
 MATRIX_CLASSES = 20
 THUMBNAIL_SIDE = 96
 
 
-def to_html(evaluation: Evaluation) -> bytes:
+def to_html(evaluation: Results) -> bytes:
     ran = [result for result in evaluation.methods if result.error is None]
     return render_page(
         Path(__file__).with_name("evaluation.html"),

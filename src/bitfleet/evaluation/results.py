@@ -7,7 +7,6 @@ from typing import Any
 
 from bitfleet.data import CLEAN
 from bitfleet.data.accuracy import UNBALANCED_RATIO, Share
-from bitfleet.evaluation.markdown import to_markdown
 from bitfleet.evaluation.tally import Breakdown
 
 FORMAT_VERSION = 1
@@ -58,7 +57,7 @@ class MethodResult:
 
 
 @dataclass(frozen=True)
-class Evaluation:
+class Results:
     model: str
     data: str
     data_origin: str  # released, regenerated or clean
@@ -97,12 +96,3 @@ class Evaluation:
         methods = [{key: getattr(result, key) for key in keys} for result in self.methods]
         record = {**vars(self), "methods": methods, "majority_baseline": self.majority_baseline}
         return json.dumps({"version": FORMAT_VERSION, **record}, indent=2) + "\n"
-
-    def to_markdown(self) -> str:
-        return to_markdown(self)
-
-    def to_html(self) -> bytes:
-        """One page, in UTF-8, with each method's confusion matrix and its worst mistakes."""
-        from bitfleet.evaluation.page import to_html
-
-        return to_html(self)

@@ -10,7 +10,7 @@ import numpy as np
 from bitfleet.data import CLEAN, UNLABELLED, Content, Stream
 from bitfleet.errors import BitfleetError
 from bitfleet.evaluation.benchmark import Benchmark
-from bitfleet.evaluation.material import Material
+from bitfleet.evaluation.eval_data import EvalData
 from bitfleet.evaluation.results import CORRUPTED, MethodResult
 from bitfleet.evaluation.subject import Learner
 from bitfleet.evaluation.tally import Tally
@@ -24,7 +24,7 @@ def score(
     blank: MethodResult,
     learner: Learner,
     benchmark: Benchmark,
-    material: Material,
+    data: EvalData,
     reset: bool,
     clock: Callable[[], float],
     progress: Progress | None,
@@ -32,7 +32,7 @@ def score(
     """`blank`, which names the method, with its figures filled in."""
     stream, width = benchmark.stream, len(benchmark.columns)
     correct, scored, seconds = np.zeros(width, np.int64), np.zeros(width, np.int64), 0.0
-    tallies = {CLEAN: Tally(stream, material), CORRUPTED: Tally(stream, material)}
+    tallies = {CLEAN: Tally(stream, data), CORRUPTED: Tally(stream, data)}
     conditions = np.array([CLEAN if column == CLEAN else CORRUPTED for column in benchmark.columns])
     # Judging costs a torch method time of its own, so it is asked only where that is the question.
     judges = blank.engine != "torch" or (stream.scene.object_share < 1 and _can_judge(learner, stream))
@@ -46,7 +46,7 @@ def score(
             logits = learner.run(chunk.images, recognised=recognised)
             seconds += clock() - before
             columns = chunk.domains if benchmark.by_domain else np.full(len(chunk), part)
-            answers, is_scored = material.classes.answers(logits), chunk.labels != UNLABELLED
+            answers, is_scored = data.classes.answers(logits), chunk.labels != UNLABELLED
             correct += np.bincount(columns[is_scored & (answers == chunk.labels)], minlength=width)
             scored += np.bincount(columns[is_scored], minlength=width)
             for condition, tally in tallies.items():

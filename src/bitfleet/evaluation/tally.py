@@ -7,7 +7,7 @@ import numpy as np
 
 from bitfleet.data import Chunk, Stream
 from bitfleet.data.accuracy import Confusion, Share
-from bitfleet.evaluation.material import Material
+from bitfleet.evaluation.eval_data import EvalData
 
 MISTAKES_KEPT = 24
 
@@ -43,8 +43,8 @@ class Breakdown:
 class Tally:
     """The scored frames of one condition."""
 
-    def __init__(self, stream: Stream, material: Material) -> None:
-        self._stream, self._material = stream, material
+    def __init__(self, stream: Stream, data: EvalData) -> None:
+        self._stream, self._data = stream, data
         self._pairs: Counter[tuple[int, int]] = Counter()
         self._is_shown = np.zeros(len(stream.source.labels), bool)
         self._worst: dict[int, Mistake] = {}  # by the source's row, so that no image appears twice
@@ -62,7 +62,7 @@ class Tally:
         wrong = np.flatnonzero((answers != labels) & np.isfinite(logits[places]).all(1))
         own = logits[places[wrong]].astype(np.float64)
         confidences = 1 / np.exp(own - own.max(1, keepdims=True)).sum(1)
-        names, files = self._material.classes.names, self._material.files
+        names, files = self._data.classes.names, self._data.files
         for index in np.argsort(-confidences)[: 4 * MISTAKES_KEPT]:
             frame, row, confidence = wrong[index], int(rows[wrong[index]]), float(confidences[index])
             if row not in self._worst or self._worst[row].confidence < confidence:
@@ -81,7 +81,7 @@ class Tally:
         counts = np.zeros((len(occurring), len(occurring) + 1), np.int64)
         for (label, answer), count in self._pairs.items():
             counts[place_of[label], place_of[answer]] = count
-        names = self._material.classes.names
+        names = self._data.classes.names
         images = np.bincount(self._stream.source.labels[self._is_shown], minlength=len(names))[occurring]
         return Breakdown(
             tuple(names[output] for output in occurring),

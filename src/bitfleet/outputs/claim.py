@@ -1,17 +1,17 @@
 """Claiming a path before the work begins, and writing to it when the work is done."""
 
 import hashlib
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
+from filelock import SoftFileLock, Timeout
 
 from bitfleet.errors import BitfleetError
-from bitfleet.files import StrPath, check_writable, write_atomically
-from bitfleet.outputs.folder import Content, RecordedFolder
+from bitfleet.files import Content, StrPath, check_writable, file_lock, write_together
+from bitfleet.outputs.folder import RecordedFolder
 from bitfleet.outputs.kinds import FileKind, FolderKind
 
 REMEDY = "Choose another name, or pass --overwrite."
@@ -29,7 +29,7 @@ class Output:
 
     def __init__(self, path: Path, kind: FileKind | FolderKind, inputs: list[Path], overwrite: bool) -> None:
         self.path, self._kind, self._inputs, self._overwrite = path, kind, inputs, overwrite
-        self._version = _version(path)
+        self.version = _version(path)
         if isinstance(kind, FolderKind):
             RecordedFolder(path, kind, inputs, overwrite).check()
         elif path.exists() and not path.is_file():
@@ -48,14 +48,7 @@ class Output:
             raise BitfleetError(f"{self.path} exists and is not {kind.noun}. {REMEDY}")
 
     def write(self, content: bytes | str) -> None:
-        """Write a file. If another program has written there meanwhile, both files are kept."""
-        if _version(self.path) not in (self._version, None):
-            names = (self.path.with_stem(f"{self.path.stem}-{number}") for number in count(2))
-            spare = next(name for name in names if not name.exists())
-            write_atomically(spare, content)
-            raise BitfleetError(f"{self.path} changed while this command ran, so the result is in {spare}")
-        write_atomically(self.path, content)
-        self._version = _version(self.path)
+        _write_files({self: content})
 
     def write_folder(
         self, files: Mapping[str, Content], description: Mapping[str, Any] | None = None
@@ -64,6 +57,37 @@ class Output:
         assert isinstance(self._kind, FolderKind)
         folder = RecordedFolder(self.path, self._kind, self._inputs, self._overwrite)
         return folder.write(files, description or {})
+
+
+def _write_files(contents: Mapping[Output, bytes | str]) -> None:
+    """If another program has written to one of them meanwhile, all stay, and the results go beside them."""
+    if changed := [output for output in contents if _version(output.path) not in (output.version, None)]:
+        for number in count(2):
+            spares = [output.path.with_stem(f"{output.path.stem}-{number}") for output in contents]
+            if not any(spare.exists() for spare in spares):
+                break
+        write_together(dict(zip(spares, contents.values(), strict=True)))
+        places = " and ".join(map(str, spares))
+        raise BitfleetError(f"{changed[0].path} changed while this command ran, so the result is in {places}")
+    write_together({output.path: content for output, content in contents.items()})
+    for output in contents:
+        output.version = _version(output.path)
+
+
+@contextmanager
+def claim_outputs(
+    kinds: Mapping[Path, FileKind], *, inputs: Iterable[StrPath | None] = (), overwrite: bool = False
+) -> Iterator[Callable[[Mapping[Path, bytes | str]], None]]:
+    """Claim several files. The function that this yields changes all that it is given, or none."""
+    inputs = list(inputs)
+    if len({path.expanduser().resolve() for path in kinds}) < len(kinds):
+        raise BitfleetError(f"the outputs {' and '.join(map(str, kinds))} must be different files")
+    with ExitStack() as claims:
+        outputs = {
+            path: claims.enter_context(claim_output(path, kind, inputs=inputs, overwrite=overwrite))
+            for path, kind in kinds.items()
+        }
+        yield lambda contents: _write_files({outputs[path]: content for path, content in contents.items()})
 
 
 @contextmanager
@@ -103,12 +127,14 @@ def claim_output(
 @contextmanager
 def _locked(lock_path: Path, target: Path) -> Iterator[None]:
     check_writable(lock_path)
-    lock = FileLock(lock_path, timeout=0)
+    lock = file_lock(lock_path)
     try:
-        lock.acquire()
+        lock.acquire(timeout=0)
     except Timeout:
+        # Such a lock outlives a command that was killed on another computer.
+        stale = f". If none is, delete {lock.lock_file}" if isinstance(lock, SoftFileLock) else ""
         raise BitfleetError(
-            f"another bitfleet command is writing {target}; wait for it, or choose another name"
+            f"another bitfleet command is writing {target}; wait for it, or choose another name{stale}"
         ) from None
     try:
         yield

@@ -5,16 +5,14 @@ Only a file that still has its checksum is ever removed, or replaced unasked.
 
 import hashlib
 import json
-import shutil
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from bitfleet.errors import BitfleetError
-from bitfleet.files import replacing, write_atomically
+from bitfleet.files import Content, write_together
 from bitfleet.outputs.kinds import FolderKind
 
-Content = bytes | str | Path  # a path is a finished file to copy
 Checksums = dict[str, list[str]]
 
 _NOT_A_FILE = "a link, a folder, or a path that leads outside"
@@ -30,6 +28,13 @@ def _checksum(content: Content) -> str:
         for line in file:
             digest.update(line.replace(b"\r\n", b"\n"))
     return digest.hexdigest()
+
+
+def _is_or_holds_a_file(path: Path) -> bool:
+    """Hidden files do not count, nor the empty folders that a failed write leaves."""
+    if path.name.startswith("."):
+        return False
+    return path.is_symlink() or not path.is_dir() or any(map(_is_or_holds_a_file, path.iterdir()))
 
 
 class RecordedFolder:
@@ -53,7 +58,7 @@ class RecordedFolder:
             return
         if self._earlier is not None and not kind.renewable:
             raise BitfleetError(f"{self._path} already holds {kind.noun}. {remedy}")
-        others = [path for path in self._path.iterdir() if not path.name.startswith(".")]
+        others = [path for path in self._path.iterdir() if _is_or_holds_a_file(path)]
         if self._earlier is None and ((others and not kind.shared) or (self._path / kind.record).exists()):
             raise BitfleetError(f"{self._path} holds other files and is not {kind.noun}. {remedy}")
 
@@ -68,14 +73,13 @@ class RecordedFolder:
         if in_the_way := [name for name in foreign if name not in kept]:
             self._check_replaceable(in_the_way, found)
 
-        # With both versions on record, an update that is cut short can simply be run again.
-        self._write_record(earlier | {name: [*earlier.get(name, []), new[name]] for name in new}, {})
-        for name, content in files.items():
-            if name not in kept and found[name] != new[name]:
-                self._write_file(self._path / name, content)
+        changes = {
+            self._path / name: files[name] for name in files if name not in kept and found[name] != new[name]
+        }
+        record = self._record({name: [checksum] for name, checksum in new.items()}, description)
+        write_together(changes | {self._path / self._kind.record: record})
         for name in ours - new.keys():
             (self._path / name).unlink()
-        self._write_record({name: [checksum] for name, checksum in new.items()}, description)
         return kept
 
     def _check_replaceable(self, names: list[str], found: dict[str, str | None]) -> None:
@@ -100,14 +104,5 @@ class RecordedFolder:
     def _is_input(self, name: str) -> bool:
         return any((self._path / name).samefile(source) for source in self._inputs)
 
-    def _write_record(self, checksums: Checksums, description: Mapping[str, Any]) -> None:
-        record = {"format": self._kind.format, **description, "files": checksums}
-        write_atomically(self._path / self._kind.record, json.dumps(record, indent=2) + "\n")
-
-    @staticmethod
-    def _write_file(path: Path, content: Content) -> None:
-        if isinstance(content, Path):
-            with replacing(path) as temporary:
-                shutil.copyfile(content, temporary)
-        else:
-            write_atomically(path, content)
+    def _record(self, checksums: Checksums, description: Mapping[str, Any]) -> str:
+        return json.dumps({"format": self._kind.format, **description, "files": checksums}, indent=2) + "\n"

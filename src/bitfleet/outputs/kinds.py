@@ -37,3 +37,4 @@ class FolderKind:
 
 
 MODEL = FileKind.starting_with("a bitfleet model", b"BFMD", b"BFMO")
+REPORT = FileKind.starting_with("a bitfleet report", b"BFRP")
