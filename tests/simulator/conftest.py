@@ -1,22 +1,40 @@
 import json
+import random
 from dataclasses import replace
 from itertools import count
 
+import numpy as np
 import pytest
 
+from bitfleet import Runtime
 from bitfleet.data import load_dataset
 from bitfleet.model import SearchSpace, Stage, Stem, random_supernet, save_supernet
+from bitfleet.runtime import calibrate
 from bitfleet.simulator import InlineExecutor, Simulation, load_fleet
 
 HEADER = "supernet: {supernet}\nsearch: {{simulations: 4, runs: 1, finalists: 1}}\n"
 
 
+def fit_shared_head(supernet, source):
+    rng, weights = random.Random(0), supernet.tensors["head_weights"]
+    subnets = [*[supernet.space.smallest()] * 4, *(supernet.space.sample(rng) for _ in range(16))]
+    rows = []
+    for subnet in subnets:
+        model = calibrate(supernet.extract(subnet), source.images, source.labels)
+        features = Runtime(model, "source").features(source.images)
+        rows.append(np.pad(features, [(0, 0), (0, weights.shape[1] - features.shape[1])]))
+    features, targets = np.vstack(rows), np.tile(np.eye(10)[source.labels] - 0.1, (len(subnets), 1))
+    weights[:] = 8 * np.linalg.lstsq(features, targets, rcond=1e-2)[0].T
+    supernet.tensors["head_bias"][:] = -weights @ features.mean(0)
+
+
 @pytest.fixture(scope="session")
 def tiny_supernet(tmp_path_factory):
-    """Random weights on Fashion-MNIST's images: quick, and enough for all but accuracy itself."""
+    """Random weights under a fitted head: quick, and just good enough to beat the baseline."""
     space = SearchSpace((28, 28, 1), 10, (Stem(32, 4, 4),), (Stage((32, 64), 1), Stage((64, 128), 2)))
-    labels = load_dataset("fashion-mnist").labels
-    supernet = replace(random_supernet(space), labels=labels, metadata={"data": "fashion-mnist"})
+    data = load_dataset("fashion-mnist")
+    supernet = replace(random_supernet(space), labels=data.labels, metadata={"data": "fashion-mnist"})
+    fit_shared_head(supernet, data.held_out[:400])
     path = tmp_path_factory.mktemp("supernet") / "tiny.bfs"
     save_supernet(supernet, path)
     return path

@@ -9,6 +9,7 @@ from PIL import Image
 
 from bitfleet import Runtime
 from bitfleet.data import VALIDATION_CORRUPTIONS, load_dataset, load_recording
+from bitfleet.data.images import fit_images
 from bitfleet.device_profiles import load_profile
 from bitfleet.device_profiles.random_networks import random_network
 from bitfleet.families.pretrained import graph_of_any_size
@@ -17,6 +18,7 @@ from bitfleet.model.supernet import Pretrained
 from bitfleet.search import Scorer, SearchSettings, search, trial
 from bitfleet.search.judge import Judge
 from bitfleet.simulator import ProcessExecutor
+from bitfleet.simulator.engines import Engine
 
 LABELS = ("blue", "red")
 FLEET = """supernet: both.bfs
@@ -66,6 +68,20 @@ def test_each_group_streams_at_its_own_models_size(fleet, run_fleet, monkeypatch
     (note,) = results["notes"]
     assert "seen in training" in note and "gaussian_noise" in note
     assert note in (results["folder"] / "report.html").read_text()
+
+
+def test_a_group_meets_the_same_weather_whatever_its_models_size(fleet, run_fleet, monkeypatch):
+    seen, real = {}, Engine.run
+    monkeypatch.setattr(Judge, "winner", lambda self, finalists, favourites: finalists[-1])
+    monkeypatch.setattr(
+        Engine, "run", lambda self, images: real(self, seen.setdefault(images.shape[1], images))
+    )
+    monkeypatch.setattr("bitfleet.simulator.simulation.find_remedies", lambda *_: {})
+    for method in ("ema-norm", "source"):  # only binary networks run the first
+        group = f"name: a, profile: raspberry-pi-5, method: {method}, stream: {{corruptions: fog, frames: 4}}"
+        fleet.write_text(FLEET.partition("  - ")[0] + f"  - {{{group}}}")
+        run_fleet(fleet)
+    np.testing.assert_array_equal(seen[16], fit_images(seen[32], (16, 16, 3)))
 
 
 def test_finalists_of_every_size_meet_the_same_corrupted_images(fleet, monkeypatch):

@@ -85,8 +85,23 @@ def test_the_page_names_the_worst_moment_and_marks_the_faults(fleet_file, run_fl
         kind: re.findall("left:([^%]*)", lane) for kind, lane in re.findall(r'lane \w+ (\w+)">(.*)', page)
     }
     assert marks["throttled"] == ["25.0", "75.0"] and len(marks["reboots"]) == 4
-    assert "not ready" in page.partition("Models to deploy")[2] and "✓ met" not in page
+    assert "Models not to ship yet" in page and "Models to deploy" not in page and "✓ met" not in page
     assert "severity 5" in page
+
+
+def test_the_page_shows_the_baseline_the_weakest_class_and_the_least_accurate(fleet_file, run_fleet):
+    clean = "profile: pixel-1, count: 4, stream: {corruptions: %s, frames: 120}"
+    results = run_fleet(fleet_file("name: a, " + clean % "clean", "name: b, " + clean % "fog"))
+    page = (results["folder"] / "report.html").read_text()
+    for group in results["groups"]:
+        assert group["recall"][group["weakest_class"]] == min(group["recall"].values())
+        assert (
+            f"{group['baseline']['accuracy']:.1%}" in page and f"{min(group['recall'].values()):.1%}" in page
+        )
+    accuracy = {device["name"]: device["accuracy"] for device in results["devices"]}
+    below = sorted(share for share in accuracy.values() if share <= results["summary"]["accuracy"])
+    table = page.partition('id="worst"')[2].partition("</table>")[0]
+    assert [accuracy[name] for name in re.findall(r'name wide"><bdi>(.*?)<', table)] == below[:5]
 
 
 @pytest.mark.parametrize(

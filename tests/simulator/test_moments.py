@@ -18,7 +18,7 @@ def moment_of(part, answer=None, order="shuffled", faults=None, source_is_right=
     """In 8 parts of 25 frames, the device is right but in `part`, and the unadapted model never."""
     stream = {"corruptions": ["contrast", "brightness"], "frames": 200, "order": order}
     settings = GroupSettings(name="a", profile="pixel-1", stream=stream, faults=faults or {})
-    group = Group(settings, load_profile("pixel-1"), 0, 40, 40)
+    group = Group(settings, load_profile("pixel-1"), 0, dict.fromkeys(LABELS, 10))
     frames = group.stream(1, IMAGES)
     chunk = frames.take(np.arange(200))
     wrong = (chunk.labels + 1) % 4

@@ -1,8 +1,10 @@
 from dataclasses import replace
 
 import pytest
+from PIL import Image
 
 from bitfleet import Runtime, families
+from bitfleet.data import load_dataset
 from bitfleet.model import load_supernet
 from bitfleet.model.report_file import decode_report
 from bitfleet.simulator import load_fleet
@@ -65,7 +67,7 @@ def test_offline_devices_neither_report_nor_get_the_new_model(
     assert control["settings"] == replace(taught["settings"], form="control")
     first = online.index(True) + 1
     runtime = Runtime(before["folder"] / "models/01-a.bfm")
-    for chunk in fleet.workspace.stream(fleet.groups[0], first, fleet.dataset.shape).chunks():
+    for chunk in fleet.groups[0].stream(first, fleet.dataset.held_out).chunks():
         runtime.run(chunk.images)
     saved = (folder / f"reports/round-1/01-a/{first}.bfr").read_bytes()
     assert saved == runtime.report_bytes(f"a-{first}")
@@ -77,6 +79,21 @@ def test_offline_devices_neither_report_nor_get_the_new_model(
     assert tiny_supernet.read_bytes() == original
     page = (folder / "report.html").read_text()
     assert "update kept" in page and "after round 1" in page and "the first model" in page
+
+
+def test_a_site_is_scored_on_other_photos_than_its_reports_rest_on(
+    fleet_file, run_fleet, reflux_calls, tmp_path
+):
+    data = load_dataset("fashion-mnist")
+    for label in (1, 8):
+        (tmp_path / "site" / data.labels[label]).mkdir(parents=True)
+        for number, image in enumerate(data.test.images[data.test.labels == label][:20]):
+            pixels = image[:, :, 0] * (number >= 10)  # the first half is black
+            Image.fromarray(pixels).save(tmp_path / "site" / data.labels[label] / f"{number}.png")
+    path = fleet_file("name: a, profile: pixel-1, stream: {folder: site}", extra="reflux: {steps: 1}")
+    (device,) = run_fleet(path, rounds=1)["devices"]
+    assert reflux_calls[0]["reports"][0].recognised == 0
+    assert device["frames_scored"] == 20 and device["recognised"]["all"] > 0.5
 
 
 def test_only_reports_of_the_latest_model_reach_the_next_round(fleet_file, run_fleet, reflux_calls):

@@ -18,11 +18,12 @@ from bitfleet.simulator.verdicts import Judge
 
 def group(**keys):
     settings = GroupSettings.model_validate({"name": "a", "profile": "pixel-1"} | keys)
-    return Group(settings, load_profile("pixel-1"), 0, 10_000, 10_000)
+    return Group(settings, load_profile("pixel-1"), 0, {"good": 7500, "defect": 2500})
 
 
-def record(scored=1000, helped=0, hurt=0, accuracy=0.8, lost=0):
+def record(scored=1000, helped=0, hurt=0, accuracy=0.8, lost=0, **classes):
     return {
+        "classes": classes,
         **{"frames_scored": scored, "frames_helped": helped, "frames_hurt": hurt, "accuracy": accuracy},
         **{"frames_answered": scored, "frames_dropped": 0, "frames_lost": lost, "deadline_misses": 0},
         "memory": {"total_bytes": 1},
@@ -56,7 +57,7 @@ def test_short_streams_show_harm_together():
 
 def test_repeated_images_are_no_further_evidence():
     assert misses(group(stream={"order": "still"}), record(1000, 0, 200)) == [[]]
-    recorded = replace(group(count=30, stream={"folder": "x"}), images=100, labelled_images=100)
+    recorded = replace(group(count=30, stream={"folder": "x"}), class_sizes={"good": 100})
     assert not any(misses(recorded, *[record(100, 3, 9)] * 30))
 
 
@@ -68,6 +69,35 @@ def test_noise_alone_raises_no_alarm_in_a_large_group():
 def test_each_device_must_reach_the_accuracy_budget():
     demanding = group(count=2, budget={"accuracy": "80%"})
     assert misses(demanding, record(accuracy=0.8), record(accuracy=0.799)) == [[], ["accuracy"]]
+
+
+@pytest.mark.parametrize(
+    ("classes", "missed"),
+    [
+        ({"good": (90, 111), "defect": (11, 38)}, ["baseline"]),
+        ({"good": (111, 111), "defect": (5, 38)}, ["baseline"]),
+        ({"good": (105, 111), "defect": (30, 38)}, []),
+        ({"good": (90, 100)}, []),
+        ({"good": (50, 100)}, ["baseline"]),
+    ],
+)
+def test_a_group_must_clearly_beat_always_answering_the_majority(classes, missed):
+    assert misses(group(), record(**classes)) == [missed]
+
+
+def test_more_devices_on_the_same_few_photos_prove_no_more():
+    marginal = [record(good=(111, 111), defect=(5, 38))] * 50
+    assert not any(misses(group(count=50), *marginal))
+    few = replace(group(count=50), class_sizes={"good": 111, "defect": 38})
+    assert misses(few, *marginal) == [["baseline"]] * 50
+
+
+@pytest.mark.parametrize(
+    ("recall", "missed"), [({"Defect": "80%"}, []), ({"defect": "81%"}, ["recall"]), ("81%", ["recall"])]
+)
+def test_a_budget_may_name_a_least_recall(recall, missed):
+    devices = record(good=(300, 300), defect=(70, 100)), record(good=(300, 300), defect=(90, 100))
+    assert misses(group(count=2, budget={"recall": recall}), *devices) == [missed] * 2
 
 
 @pytest.mark.parametrize(("every", "missed"), [("70 s", ["downtime"]), ("1 d", [])])
@@ -95,7 +125,7 @@ def test_check_fails_where_adapting_spoils_a_recording(tmp_path, monkeypatch):
         app, ["--fleet", str(tmp_path / "f.yaml"), "--out", str(tmp_path / "o"), "--check"]
     )
     (found,) = json.loads((tmp_path / "o" / "results.json").read_text())["groups"]
-    assert (result.exit_code, found["missed"]) == (1, {"harm": 1})
+    assert (result.exit_code, found["missed"]) == (1, {"harm": 1, "baseline": 1})
     assert found["worst_devices"][0]["worst_moment"]["cause"] == "adapting"
     assert "method: source" in result.stdout
     assert all(remedy["accuracy"] > found["source_accuracy"] - 0.1 for remedy in found["remedies"])

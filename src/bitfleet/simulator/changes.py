@@ -2,15 +2,16 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from bitfleet import families
 from bitfleet.config.units import MILLISECONDS, SECONDS
 from bitfleet.config.yaml_input import InputModel
 from bitfleet.device_profiles import catalogue_names, load_profile
 from bitfleet.device_profiles.budget import QUANTITIES
-from bitfleet.method_reference import DEFAULT_METHOD, UNADAPTED
+from bitfleet.method_reference import DEFAULT_METHOD, METHODS, UNADAPTED
 from bitfleet.model import SearchSpace
 from bitfleet.search import ImpossibleBudget, check_budget
 from bitfleet.simulator.engines import costed_method
@@ -20,13 +21,11 @@ from bitfleet.simulator.planning import SLACK
 from bitfleet.simulator.tally import Record
 from bitfleet.simulator.verdicts import TOLERATED_DOWNTIME
 
-Changes = dict[str, str]  # each key's path in the group, such as stream.fps, and its value as typed
+Changes = dict[str, Any]  # each key's path in the group, such as stream.fps, and its value as typed
 Settings = TypeVar("Settings", bound=InputModel)
 
 # Over the fastest subnet's time, so that the search and the clock both find room.
 HEADROOM = SLACK * 1.005
-SPIKE = 1.5  # times a usual frame
-UNTRIED_MARGIN = 0.02  # of accuracy, for the devices of a large group that a remedy was not tried on
 
 
 def changed(group: Group, changes: Changes) -> Group:
@@ -38,7 +37,7 @@ def changed(group: Group, changes: Changes) -> Group:
     return replace(group, settings=settings, profile=profile)
 
 
-def _with(settings: Settings, keys: list[str], text: str) -> Settings:
+def _with(settings: Settings, keys: list[str], text: Any) -> Settings:
     name = settings.field_names()[keys[0]]
     value = _with(getattr(settings, name), keys[1:], text) if keys[1:] else text
     given = {field: getattr(settings, field) for field in settings.model_fields_set}
@@ -67,8 +66,21 @@ def proposals(
     else:
         # Later in a chain, a change that only might help would stay in the remedy even if it did not.
         yield from _to_be_accurate(group) if is_first else ()
-        margin = 0 if figures["devices_finished"] == group.settings.count else UNTRIED_MARGIN
-        yield {"budget.accuracy": f"{max(math.floor(100 * (figures['accuracy_range'][0] - margin)), 0)}%"}
+        yield from _to_settle(group, figures)
+
+
+def _to_settle(group: Group, figures: Record) -> Iterator[Changes]:
+    """Lowers the budget to what was reached. No budget excuses a model that does not beat the baseline."""
+    missed, recall = figures["missed"], figures["recall"]
+    if "baseline" in missed or not group.least_recall.keys() <= recall.keys():
+        return
+    if "accuracy" in missed:
+        yield {"budget.accuracy": _whole_percent(figures["accuracy_range"][0])}
+    elif isinstance(group.settings.budget.recall, dict):
+        wanted = group.least_recall.items()
+        yield {"budget.recall": {label: _whole_percent(min(least, recall[label])) for label, least in wanted}}
+    else:
+        yield {"budget.recall": _whole_percent(min(recall.values()))}
 
 
 def _to_fit(group: Group, space: SearchSpace) -> Iterator[Changes]:
@@ -76,12 +88,15 @@ def _to_fit(group: Group, space: SearchSpace) -> Iterator[Changes]:
     try:
         check_budget(space, group.profile, group.budget, method)
     except ImpossibleBudget as error:
+        with suppress(ImpossibleBudget):
+            check_budget(space, group.profile, group.budget, DEFAULT_METHOD)
+            yield from _other_method(group, DEFAULT_METHOD)
         allowed = group.profile.budget.limits()
         for remedy in error.remedies:
             if all(QUANTITIES[key].parse(text) <= allowed.get(key, math.inf) for key, text in remedy.items()):
                 yield {_budget_key(key): text for key, text in remedy.items()}
-        yield from _other_method(group, DEFAULT_METHOD)
         yield from _other_profile(group, method, space)
+        yield from _other_method(group, DEFAULT_METHOD)
     else:  # something fits, so its job crashed
         yield from _other_method(group, DEFAULT_METHOD)
 
@@ -99,7 +114,7 @@ def _to_keep_up(group: Group, method: str, space: SearchSpace) -> Iterator[Chang
         # The queue may absorb an update's spike. Where that was not enough, no frame may outlast its period.
         period = max(usual, worst / (group.settings.queue + 1)) if group.budget.latency_ms else worst
         yield _pace(group, period, worst) or _pace(group, worst, worst, within_period=True)
-    if worst > SPIKE * usual:
+    if METHODS[costed_method(method)].cost.trains:  # a backward pass on every frame, or in spikes
         yield from _other_method(group, DEFAULT_METHOD)
     yield from _other_profile(group, costed_method(method), space)
     if bearable and bearable < 1:  # not enough alone, but a start
@@ -154,6 +169,10 @@ def _other_profile(group: Group, method: str, space: SearchSpace) -> Iterator[Ch
 
 def _budget_key(field: str) -> str:
     return f"budget.{field.partition('_')[0]}"
+
+
+def _whole_percent(share: float) -> str:
+    return f"{math.floor(100 * share + 1e-9)}%"
 
 
 def _down(value: float, digits: int = 2) -> float:

@@ -2,12 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
-from itertools import islice
+from functools import lru_cache
 
-from bitfleet.method_reference import UNADAPTED
-from bitfleet.simulator.engines import is_torch_only
-from bitfleet.simulator.fleet_file import PAPER, PAPERS_METHOD
 from bitfleet.simulator.group import Group
 from bitfleet.simulator.jobs import DeviceJob, run_device
 from bitfleet.simulator.output_folder import safe_name
@@ -25,7 +21,6 @@ class Deployment:
     group: Group
     plans: tuple[Plan, ...]
     numbers: Sequence[int]  # of the devices that run
-    teaching: bool = False  # whether another round follows, which some devices hand their findings to
 
     @property
     def round(self) -> int:
@@ -40,25 +35,6 @@ class Deployment:
         """For file names. The group's number keeps it unique, whatever was removed to make it safe."""
         return f"{self.index + 1:02}-{safe_name(self.group.name)}"
 
-    @cached_property
-    def teachers(self) -> list[int]:
-        """The numbers of the first devices that adapt the latest model, and are online for the next round."""
-        options, latest = self.session.fleet.file.reflux, self.plans[-1]
-        adapts = latest.method != UNADAPTED and not is_torch_only(latest.method)
-        if (
-            not self.teaching
-            or self.error
-            or not (latest.method == PAPERS_METHOD if options.form == PAPER else adapts)
-        ):
-            return []
-        current = (number for number in self.numbers if self.plan_of(number).round == latest.round)
-        return list(islice((n for n in current if self.group.is_online(n, self.round + 1)), options.teachers))
-
-    def findings(self) -> dict[int, Record]:
-        """The records of the teachers that finished, which hold their reports."""
-        records = {number: self.session.result(self._key(number)) for number in self.teachers}
-        return {number: record for number, record in records.items() if "error" not in record}
-
     def plan_of(self, number: int) -> Plan:
         return self.plans[self.group.installed_round(number, self.round)]
 
@@ -70,22 +46,17 @@ class Deployment:
         model = lru_cache(maxsize=4)(self.session.model)
         for number in () if self.error else self.numbers:
             plan = self.plan_of(number)
-            teaches = self.session.fleet.file.reflux.form if number in self.teachers else None
-            yield DeviceJob(
-                self._key(number), self.group, number, model(plan.found["model"]), plan.method, teaches
-            )
+            yield DeviceJob(self.key(number), self.group, number, model(plan.found["model"]), plan.method)
 
     def records(self) -> Iterator[tuple[int, Plan, Record]]:
         """The number, plan and record of each device, read from the journal one at a time."""
         for number in self.numbers:
             plan = self.plan_of(number)
-            yield number, plan, plan.found if plan.error else self.session.result(self._key(number))
+            yield number, plan, plan.found if plan.error else self.session.result(self.key(number))
 
-    def _key(self, number: int) -> str:
+    def key(self, number: int) -> str:
         plan = self.plan_of(number)
-        key = f"device/{self.group.key}/{number}/{plan.found['model']}/{plan.method}"
-        teachers_key = f"{key}/teaching"
-        return teachers_key if number in self.teachers or teachers_key in self.session.journal else key
+        return f"device/{self.group.key}/{number}/{plan.found['model']}/{plan.method}"
 
 
 def run_devices(session: Session, stage: str, deployments: Sequence[Deployment]) -> None:

@@ -27,7 +27,7 @@ class Device:
     def run(self, stream: Stream) -> Record:
         corruptions = [domain.corruption for domain in stream.domains]
         accuracy = AccuracyTally(stream.frames, corruptions, self._group.scored_share)
-        for chunk in stream.chunks():
+        for chunk in self.engine.fitted_chunks(stream):
             adapted = self._serve(chunk)
             source, answered = adapted.copy(), adapted >= 0
             if answered.any() and self.engine.method != UNADAPTED:
@@ -37,7 +37,7 @@ class Device:
         return (
             accuracy.totals()
             | self._time_and_memory(stream.frames)
-            | {"recognised": self._recognition.shares()}
+            | {"recognised": self._recognition.shares(), "classes": accuracy.by_class(self.engine.labels)}
             | {"worst_moment": moment, "domains": accuracy.by_domain(), "timeline": accuracy.timeline()}
         )
 

@@ -1,5 +1,7 @@
 """A model adapting on this machine, with the time and memory that it would take on the device."""
 
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,6 +9,8 @@ from numpy.typing import NDArray
 
 from bitfleet import families
 from bitfleet.adaptation import adapt_subnet
+from bitfleet.data import Chunk, Stream
+from bitfleet.data.images import fit_images
 from bitfleet.device_profiles import Budget, DeviceProfile, frame_latencies_ms
 from bitfleet.method_reference import METHODS, UNADAPTED
 from bitfleet.model.model_file import load_model
@@ -54,6 +58,11 @@ class Engine:
         blocks = self._cost.memory.trained_blocks
         settings: dict[str, Any] = {"trained_blocks": blocks} if follows_ram_budget(self.method) else {}
         return families.open_runtime(model, self.method, **settings)
+
+    def fitted_chunks(self, stream: Stream) -> Iterator[Chunk]:
+        return (
+            replace(chunk, images=fit_images(chunk.images, self.input_shape)) for chunk in stream.chunks()
+        )
 
     def run(self, images: Images) -> Answers:
         work, recognised = np.empty(len(images), WORK), np.empty(len(images), bool)

@@ -22,6 +22,7 @@ FAILED: Record = dict.fromkeys(MEANS) | {
     "memory": NO_MEMORY,
     "recognised": {},
     "worst_moment": None,
+    "classes": {},
     "domains": {},
     "timeline": {},
 }
@@ -39,7 +40,11 @@ def _deployed(deployment: Deployment, plan: Plan) -> Record:
         "engine": "torch" if in_torch else "native",
         "frames": group.frames,
         "budget": dict(group.budget)
-        | {"latency_ms": group.deadline_ms, "accuracy": group.settings.budget.accuracy},
+        | {
+            "latency_ms": group.deadline_ms,
+            "accuracy": group.settings.budget.accuracy,
+            "recall": group.least_recall or None,
+        },
         "flash_bytes": plan.found.get("flash_bytes"),
         "latency_origin": "estimated"
         if in_torch
@@ -49,13 +54,17 @@ def _deployed(deployment: Deployment, plan: Plan) -> Record:
 
 def device_entries(deployment: Deployment) -> Iterator[Record]:
     group = deployment.group
-    judge = Judge(group, (record for _, _, record in deployment.records()))
+    judges = {
+        past: Judge(group, (record for _, plan, record in deployment.records() if plan.round == past))
+        for past in {plan.round for plan in deployment.plans}
+    }
     for number, plan, record in deployment.records():
         rounds_missed = [past for past in range(1, deployment.round + 1) if not group.is_online(number, past)]
         yield (
             {"name": f"{group.name}-{number}", "group": group.name}
             | _deployed(deployment, plan)
-            | {"error": record.get("error"), "rounds_missed": rounds_missed, "missed": judge.misses(record)}
+            | {"error": record.get("error"), "rounds_missed": rounds_missed}
+            | {"missed": judges[plan.round].misses(record)}
             | {key: record.get(key, when_failed) for key, when_failed in FAILED.items()}
         )
 
@@ -66,8 +75,8 @@ def plans_by_file(deployment: Deployment) -> dict[str, Plan]:
 
 
 def group_entry(deployment: Deployment) -> Record:
-    group, totals = deployment.group, Totals()
-    by_model: dict[str, Totals] = defaultdict(Totals)
+    group, totals = deployment.group, Totals(deployment.group)
+    by_model: dict[str, Totals] = defaultdict(lambda: Totals(group))
     for device in device_entries(deployment):
         totals.add(device)
         by_model[device["model"]].add(device)
@@ -128,7 +137,8 @@ def _describe_stream(group: Group) -> str:
     stream = group.settings.stream
     parts = [
         f"{group.frames:,} frames at {stream.fps:g} fps",
-        "recorded" if group.is_recorded else stream.order,
+        stream.played_order,
+        group.is_halved and "scored on the second half of each class",
         stream.drift_seconds and f"drifting round in {SECONDS.format(stream.drift_seconds)}",
         stream.idle and f"{100 * stream.idle:g}% idle",
         stream.unknown and f"{100 * stream.unknown:g}% unknown objects",

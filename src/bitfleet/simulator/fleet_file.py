@@ -1,12 +1,12 @@
 """What a fleet file may say. The docstrings of the fields become help in an editor."""
 
 import unicodedata
-from typing import TYPE_CHECKING, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import ConfigDict, Field, field_validator, model_validator
 
 from bitfleet.config.units import Count, Fraction, Seconds
-from bitfleet.config.yaml_input import InputModel, KeyProblem
+from bitfleet.config.yaml_input import InputModel, KeyProblem, match_choice
 from bitfleet.device_profiles import Budget
 from bitfleet.errors import quoted
 from bitfleet.method_reference import DEFAULT_METHOD, METHODS
@@ -31,9 +31,11 @@ class GroupBudget(Budget):
 
     accuracy: Fraction | None = None
     """The least that each device must reach over its stream, such as 80%."""
+    recall: Fraction | dict[str, Fraction] | None = None
+    """The least share of a class's frames that the group must get right: {defect: 95%}, or 80% for all."""
 
     def limits(self) -> dict[str, float]:
-        return {name: limit for name, limit in super().limits().items() if name != "accuracy"}
+        return {name: limit for name, limit in super().limits().items() if name in Budget.model_fields}
 
 
 class Throttling(InputModel):
@@ -78,6 +80,10 @@ class Faults(InputModel):
 class GroupSettings(InputModel):
     """Devices of one kind with one job. They share a model, and each sees its own frames."""
 
+    model_config = ConfigDict(
+        json_schema_extra={"patternProperties": {"^x-": {}, r"^(budget|stream|faults)\.": {}}}
+    )
+
     name: str = Field(min_length=1, max_length=100)
     profile: str = Field(min_length=1)
     """A name from `bitfleet devices`, or a profile file."""
@@ -90,12 +96,32 @@ class GroupSettings(InputModel):
     stream: StreamSettings = StreamSettings()
     faults: Faults = Faults()
 
+    @model_validator(mode="before")
+    @classmethod
+    def _follow_dotted_keys(cls, typed: Any) -> Any:
+        """`stream.fps: 90`, as a remedy is shown, takes the place of the `fps` inside `stream`."""
+        if not isinstance(typed, dict):
+            return typed
+        nested = {key: value for key, value in typed.items() if "." not in key}
+        for key, value in typed.items():
+            if "." in key:
+                nested = _with_key(nested, key.split("."), value)
+        return nested
+
     @field_validator("name")
     @classmethod
     def _is_plain_text(cls, name: str) -> str:
         if not name.strip() or any(unicodedata.category(c) in ("Cc", "Cs", "Zl", "Zp") for c in name):
             raise ValueError(f"{quoted(name)} must be one line of visible text")
         return unicodedata.normalize("NFC", name.strip())
+
+
+def _with_key(parent: Any, path: list[str], value: Any) -> Any:
+    if not path:
+        return value
+    members = parent if isinstance(parent, dict) else {}
+    key = match_choice(path[0], members) or path[0]
+    return members | {key: _with_key(members.get(key), path[1:], value)}
 
 
 class SearchOptions(InputModel):

@@ -4,12 +4,14 @@ import hashlib
 import json
 import math
 import random
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from bitfleet.data import CLEAN, CORRUPTIONS, Domain, Schedule, Split, Stream
+from bitfleet.data.dataset import label_positions
 from bitfleet.data.streams import DEFAULT_RUN_LENGTHS
 from bitfleet.device_profiles import Budget, DeviceProfile
 from bitfleet.simulator.clock import NS_PER_SECOND, Outages, Timing
@@ -31,8 +33,10 @@ class Group:
     settings: GroupSettings
     profile: DeviceProfile
     seed: int
-    images: int  # that its streams draw on: the test images, or the recording's frames
-    labelled_images: int
+    # Of the test images or the recording: how many show each of the model's classes, and how many none.
+    class_sizes: Mapping[str, int]
+    unlabelled: int = 0
+    has_rounds: bool = False
 
     @property
     def name(self) -> str:
@@ -40,9 +44,10 @@ class Group:
 
     @cached_property
     def key(self) -> str:
-        """Names all that a device's run depends on. The accuracy budget only judges it afterwards."""
-        settings = self.settings.model_dump(exclude={"budget": {"accuracy"}, "method": True, "profile": True})
-        return digest(settings, self.profile.model_dump())
+        """Names all that a device's run depends on. Budgets of accuracy only judge it afterwards."""
+        judging = {"accuracy", "recall"}
+        settings = self.settings.model_dump(exclude={"budget": judging, "method": True, "profile": True})
+        return digest(settings, self.profile.model_dump(), self.is_halved)
 
     @property
     def numbers(self) -> range:
@@ -55,6 +60,40 @@ class Group:
     @property
     def is_recorded(self) -> bool:
         return self.settings.stream.folder is not None
+
+    @property
+    def is_corrupted(self) -> bool:
+        return any(domain.steps for domain in self.schedule.domains)
+
+    @cached_property
+    def is_halved(self) -> bool:
+        """Whether it learns from half of its recording, and so is scored on the other half alone."""
+        return self.is_recorded and any(self.class_sizes.values()) and self.has_rounds
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return tuple(self.class_sizes)
+
+    @cached_property
+    def labelled_images(self) -> int:
+        return sum(map(self._scored_part, self.class_sizes.values()))
+
+    @property
+    def images(self) -> int:
+        """That its streams draw on."""
+        return self.labelled_images + self._scored_part(self.unlabelled)
+
+    def _scored_part(self, count: int) -> int:
+        return count - count // 2 if self.is_halved else count
+
+    @cached_property
+    def least_recall(self) -> dict[str, float]:
+        """The budget's, by the model's names of the classes."""
+        wanted, labels = self.settings.budget.recall, self.labels
+        if not isinstance(wanted, dict):
+            return {label: wanted for label in labels if self.class_sizes[label]} if wanted else {}
+        positions = label_positions(list(wanted), labels, "the budget")
+        return {labels[position]: least for position, least in zip(positions, wanted.values(), strict=True)}
 
     @cached_property
     def frames(self) -> int:
@@ -89,14 +128,14 @@ class Group:
 
     def stream(self, number: int, images: Split, unknown: np.ndarray | None = None) -> Stream:
         """`images` are the test images or the recording, and `unknown` the photos of unknown objects."""
-        order = "recorded" if self.is_recorded else self.settings.stream.order
+        order = self.settings.stream.played_order
         return self._stream(images, self.schedule, self.frames, order, self._seed("stream", number), unknown)
 
     def trial_stream(self, images: Split, unknown: np.ndarray | None = None, clean: bool = False) -> Stream:
         """The group's conditions on `images`, squeezed into a short stream. A recording is never used."""
-        settings, frames = self.settings.stream, min(self.frames, TRIAL_FRAMES)
+        order, frames = self.settings.stream.order, min(self.frames, TRIAL_FRAMES)
         schedule = Schedule([(Domain(), frames)]) if clean else self._schedule(frames, CORRUPTIONS)
-        return self._stream(images, schedule, frames, settings.order, self._seed("trial"), unknown)
+        return self._stream(images, schedule, frames, order or "shuffled", self._seed("trial"), unknown)
 
     def _stream(
         self,

@@ -1,4 +1,4 @@
-"""What a worker does with one model: a device's whole stream, or a short trial."""
+"""What a worker does with one model: a device's whole stream, its report, or a short trial."""
 
 from dataclasses import dataclass
 
@@ -19,16 +19,27 @@ class DeviceJob:
     number: int
     model: bytes
     method: str
-    teaches: str | None  # the form of reflux that it hands its findings to
 
 
-def run_device(workspace: Workspace, job: DeviceJob) -> tuple[Record, bytes | None]:
-    """The device's record, with its report if it teaches, and for the paper's form its adapter. No image."""
+def run_device(workspace: Workspace, job: DeviceJob) -> tuple[Record, None]:
     device = Device(job.group, job.number, job.model, job.method)
-    record = device.run(workspace.stream(job.group, job.number, device.engine.input_shape))
-    if job.teaches:
-        record["report"] = device.engine.report(job.group.name, job.number).hex()
-    return record, device.engine.teacher() if job.teaches == PAPER else None
+    return device.run(workspace.stream(job.group, job.number, device.engine.input_shape)), None
+
+
+@dataclass(frozen=True)
+class ReportJob(DeviceJob):
+    form: str  # of the reflux that reads it
+
+
+def write_device_report(workspace: Workspace, job: ReportJob) -> tuple[Record, bytes | None]:
+    """After a stream of images that score nothing: the report, and for the paper's form the adapter."""
+    group, device = job.group, Device(job.group, job.number, job.model, job.method)
+    shape = device.engine.input_shape
+    device.run(
+        group.stream(job.number, workspace.images(group, shape).learning, workspace.unknown(group, shape))
+    )
+    report = device.engine.report(group.name, job.number)
+    return {"report": report.hex()}, device.engine.teacher() if job.form == PAPER else None
 
 
 @dataclass(frozen=True)
@@ -41,22 +52,26 @@ class TrialJob:
 
 def try_on_held_out(workspace: Workspace, job: TrialJob) -> tuple[Record, None]:
     """How a typical unit does under the group's conditions, clock and faults included."""
-    device = Device(job.group, None, job.model, job.method)
-    images = divide(workspace.datasets[device.engine.input_shape]).scoring
-    record = device.run(workspace.trial_stream(job.group, images))
-    return {"accuracy": record["accuracy"], "missed": resource_misses(job.group, record)}, None
+    group, device = job.group, Device(job.group, None, job.model, job.method)
+    images = divide(workspace.datasets[workspace.camera_shape]).scoring
+    record = device.run(group.trial_stream(images, workspace.unknown(group, device.engine.input_shape)))
+    return {"accuracy": record["accuracy"], "missed": resource_misses(group, record)}, None
 
 
 def try_on_test(workspace: Workspace, job: TrialJob) -> tuple[Record, None]:
-    """Accuracy with and without adapting, on clean and on shifted frames, with none dropped."""
+    """Accuracy with and without adapting, on clean frames and on the group's own, with none dropped."""
     group = job.group
     record: Record = {series: {} for series in ACCURACIES}
     for condition in ("clean", "shifted"):
         engine = open_engine(job.model, job.method, group.profile, group.budget)
-        images = workspace.datasets[engine.input_shape].test
-        stream = workspace.trial_stream(group, images, clean=condition == "clean")
+        if condition == "shifted" and group.is_halved:
+            stream = workspace.stream(group, 1, engine.input_shape)
+        else:
+            images = workspace.datasets[workspace.camera_shape].test
+            unknown = workspace.unknown(group, engine.input_shape)
+            stream = group.trial_stream(images, unknown, clean=condition == "clean")
         tally = AccuracyTally(stream.frames, [condition] * len(stream.domains))
-        for chunk in stream.chunks():
+        for chunk in engine.fitted_chunks(stream):
             tally.add(chunk, engine.run(chunk.images).classes, engine.predict_unadapted(chunk.images))
         for series in ACCURACIES:
             record[series][condition] = tally.totals()[series]

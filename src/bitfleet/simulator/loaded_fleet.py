@@ -1,6 +1,7 @@
 """A fleet file with everything that it names loaded and checked."""
 
 import hashlib
+import math
 from contextlib import nullcontext
 from dataclasses import dataclass
 from importlib.util import find_spec
@@ -9,15 +10,17 @@ from typing import Any
 
 import numpy as np
 
-from bitfleet import __version__
+from bitfleet import __version__, families
 from bitfleet.config.yaml_input import Document, KeyPath, match_choice, read_yaml
 from bitfleet.data import (
     DATASET_NAMES,
     GENERATOR_VERSION,
     UNLABELLED,
     Dataset,
+    Shape,
     own_data,
 )
+from bitfleet.data.dataset import some_of
 from bitfleet.device_profiles import DeviceProfile, load_profile
 from bitfleet.errors import BitfleetError
 from bitfleet.files import StrPath
@@ -106,28 +109,42 @@ def load_fleet(name_or_path: StrPath, *, seed: int | None = None, data: StrPath 
     with blaming(document, ["supernet"]):
         supernet_file = supernet_path(resolve(file.supernet, bundled_supernets(), folder))
         supernet = load_supernet(supernet_file)
+    shape = supernet.space.input_shape
     with blaming(document, ["data"]) if data is None else nullcontext():
         source = _data_source(file, supernet, supernet_file, folder) if data is None else data
-        sources, shape = (
-            Sources(document, folder, source, supernet.labels, Workspace(seed)),
-            supernet.space.input_shape,
+        sources = Sources(
+            document, folder, source, supernet.labels, Workspace(seed, _largest_input(supernet))
         )
         sources.add_dataset(shape)
     groups = []
     for index, (settings, profile) in enumerate(zip(file.groups, profiles, strict=True)):
         sources.add_recordings(settings.name, shape)
-        labels = sources.workspace.frames_of(settings.stream, shape).labels
-        groups.append(Group(settings, profile, seed, len(labels), int((labels != UNLABELLED).sum())))
+        workspace, played = sources.workspace, settings.stream.folder
+        labels = (
+            workspace.recordings["folder", played, shape] if played else workspace.datasets[shape].test
+        ).labels
+        sizes = np.bincount(labels[labels != UNLABELLED], minlength=len(supernet.labels)).tolist()
+        class_sizes = dict(zip(supernet.labels, sizes, strict=True))
+        groups.append(Group(settings, profile, seed, class_sizes, len(labels) - sum(sizes)))
         _check(groups[-1], document, ["groups", index])
     supernet_digest = hashlib.sha256(supernet_file.read_bytes()).hexdigest()
     return Fleet(path, file, supernet, supernet_file, supernet_digest, tuple(groups), sources)
 
 
+def _largest_input(supernet: Supernet) -> Shape:
+    listed = (each.input_shape for family in families.FAMILIES for each in family.candidates(supernet))
+    return max([supernet.space.input_shape, *listed], key=math.prod)
+
+
 def _check(group: Group, document: Document[FleetFile], key: KeyPath) -> None:
     if group.frames / group.settings.stream.fps > MAX_SECONDS:
         raise document.error([*key, "stream", "fps"], "makes the stream last over 10 years")
-    if group.settings.budget.accuracy and not group.labelled_images:
-        raise document.error([*key, "budget", "accuracy"], "cannot be judged, as the recording has no labels")
+    for name in ("accuracy", "recall"):
+        if getattr(group.settings.budget, name) and not group.labelled_images:
+            raise document.error([*key, "budget", name], "cannot be judged, as the recording has no labels")
+    with blaming(document, [*key, "budget", "recall"]):
+        if absent := [label for label in group.least_recall if not group.class_sizes[label]]:
+            raise BitfleetError(f"cannot be judged, as none of the group's images shows {some_of(absent)}")
 
 
 def _profiles(document: Document[FleetFile], folder: Path) -> list[DeviceProfile]:

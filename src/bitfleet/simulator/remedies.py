@@ -19,7 +19,8 @@ from bitfleet.simulator.totals import Totals
 
 ALTERNATIVES = 3
 MOST_STEPS = 8  # a change cures one miss, and may bring out the next
-TRIED_DEVICES = 24
+TRIED_DEVICES = 24  # that must run and keep up under a change, before the whole group is run
+OF_ANSWERS = {"harm", "accuracy", "baseline", "recall"}  # misses that the worst devices alone cannot judge
 
 
 @dataclass(frozen=True)
@@ -52,8 +53,15 @@ def find_remedies(session: Session, missing: Sequence[tuple[Deployment, Record]]
             replace(original, group=group, plans=original.plans if plan == original.plans[0] else (plan,))
             for (original, _, group), plan in zip(steps, plans, strict=True)
         ]
-        run_devices(session, stage, deployments)
-        attempts = [_attempt(changes, each) for (_, changes, _), each in zip(steps, deployments, strict=True)]
+        changes_made = [changes for _, changes, _ in steps]
+        screened = _attempts(session, stage, changes_made, deployments)
+        deployments = [
+            replace(each, numbers=each.group.numbers)
+            if attempt.figures["missed"].keys() <= OF_ANSWERS
+            else each
+            for each, attempt in zip(deployments, screened, strict=True)
+        ]
+        attempts = _attempts(session, f"{stage}: whole groups", changes_made, deployments)
         unmet = [attempt for attempt in attempts if attempt.figures["missed"]]
         for attempt in attempts:
             found = remedies[attempt.deployment.index]
@@ -74,8 +82,14 @@ def _likeliest_to_miss(deployment: Deployment) -> list[int]:
     return sorted({rank[0] for some in worst for rank in some})
 
 
-def _attempt(changes: Changes, deployment: Deployment) -> Attempt:
-    return Attempt(changes, deployment, Totals(device_entries(deployment)).figures())
+def _attempts(
+    session: Session, stage: str, changes_made: list[Changes], deployments: list[Deployment]
+) -> list[Attempt]:
+    run_devices(session, stage, deployments)
+    return [
+        Attempt(changes, each, Totals(each.group, device_entries(each)).figures())
+        for changes, each in zip(changes_made, deployments, strict=True)
+    ]
 
 
 def _next_steps(attempt: Attempt, count: int) -> list[tuple[Changes, Group]]:

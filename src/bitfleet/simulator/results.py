@@ -74,6 +74,7 @@ def _write_json(path: Path, overview: Record, devices: Iterable[Record]) -> None
             file.write(f'"{key}": {json.dumps(value, allow_nan=False)},\n')
         file.write('"devices": [')
         for position, device in enumerate(devices):
+            del device["classes"]  # a group's `recall` sums them up, and a model may have thousands
             file.write((",\n" if position else "\n") + json.dumps(device, allow_nan=False))
         file.write("\n]\n}\n")
 

@@ -2,14 +2,17 @@
 
 import shutil
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from statistics import fmean
 
 from bitfleet.errors import BitfleetError
 from bitfleet.files import write_atomically
+from bitfleet.method_reference import UNADAPTED
 from bitfleet.simulator.deployment import Deployment
-from bitfleet.simulator.fleet_file import CLONED, PAPER
-from bitfleet.simulator.jobs import try_on_test
+from bitfleet.simulator.engines import is_torch_only
+from bitfleet.simulator.fleet_file import CLONED, PAPER, PAPERS_METHOD
+from bitfleet.simulator.jobs import ReportJob, try_on_test, write_device_report
 from bitfleet.simulator.planning import Plan, trial_job, trial_key
 from bitfleet.simulator.reflux_job import RefluxJob, run_reflux
 from bitfleet.simulator.tally import DECIMALS, Record
@@ -30,9 +33,12 @@ class Round:
         self._deployments, self._work, self._staged = deployments, work, staged
         self._session = deployments[0].session
         self._fleet = self._session.fleet
+        self._report_jobs = [self._reporters(deployment) for deployment in deployments]
 
     def run(self) -> Record:
         """Afterwards `plans` holds the next model of each group whose update was kept."""
+        jobs = [job for own in self._report_jobs for job in own]
+        self._session.complete(f"Round {self.number}: reporting", write_device_report, jobs, len(jobs))
         reports = {each.index: self._save_reports(each) for each in self._deployments}
         groups = self._fleet.groups
         record: Record = {
@@ -69,9 +75,30 @@ class Round:
             "groups": rows,
         }
 
+    def _reporters(self, deployment: Deployment) -> list[ReportJob]:
+        """The first devices that adapt the latest model, and are online for this round."""
+        options, group, latest = self._fleet.file.reflux, deployment.group, deployment.plans[-1]
+        adapts = latest.method != UNADAPTED and not is_torch_only(latest.method)
+        if deployment.error or not (latest.method == PAPERS_METHOD if options.form == PAPER else adapts):
+            return []
+        current = (number for number in group.numbers if deployment.plan_of(number).round == latest.round)
+        online = islice(
+            (number for number in current if group.is_online(number, self.number)), options.teachers
+        )
+        model = self._session.model(latest.found["model"])
+        return [
+            ReportJob(f"report/{deployment.key(number)}", group, number, model, latest.method, options.form)
+            for number in online
+        ]
+
+    def _findings(self, deployment: Deployment) -> dict[int, Record]:
+        """By number, what the devices that finished have handed over."""
+        records = {job.number: self._session.result(job.key) for job in self._report_jobs[deployment.index]}
+        return {number: record for number, record in records.items() if "error" not in record}
+
     def _save_reports(self, deployment: Deployment) -> int:
         """As the devices wrote them, for `bitfleet status` and `bitfleet reflux`. Returns how many."""
-        findings = deployment.findings()
+        findings = self._findings(deployment)
         for number, record in findings.items():
             name = f"reports/round-{self.number}/{deployment.stem}/{number}.bfr"
             write_atomically(self._staged / name, bytes.fromhex(record["report"]))
@@ -103,7 +130,7 @@ class Round:
 
     def _job(self, key: str, deployment: Deployment, form: str) -> RefluxJob:
         options, found, model = self._fleet.file.reflux, deployment.plans[-1].found, self._session.model
-        findings = deployment.findings().values()
+        findings = self._findings(deployment).values()
         return RefluxJob(
             key,
             self._fleet.supernet,

@@ -65,10 +65,12 @@ class Session:
             count()
 
     def provide(self, shapes: Iterable[Shape], streams: Iterable[tuple[Group, Shape]] = ()) -> None:
-        """Have the workers hold the data at these shapes, and these groups' recordings at theirs."""
-        sources = self.fleet.sources
+        """Have the workers hold the data at these shapes, and what these groups show a model of theirs."""
+        sources, workspace = self.fleet.sources, self.fleet.workspace
         added = [sources.add_dataset(shape) for shape in shapes]
-        added += [sources.add_recordings(group.name, shape) for group, shape in streams]
+        for group, model_shape in streams:
+            added.append(sources.add_dataset(workspace.camera_shape))
+            added.append(sources.add_recordings(group.name, workspace.stream_shape(group, model_shape)))
         if any(added):
             self.executor.stop()
             self.executor.start(self.fleet.workspace)

@@ -38,6 +38,7 @@ class Simulation:
             from bitfleet.fleet.reflux import distillation_images
 
             distillation_images(fleet.dataset)  # refuses now what would fail after the first round
+            fleet = replace(fleet, groups=tuple(replace(group, has_rounds=True) for group in fleet.groups))
         require_some_fit(fleet)
         self.fleet = fleet
         self.rounds = rounds
@@ -67,7 +68,7 @@ class Simulation:
     def _deploy(self, session: Session, folder: OutputFolder) -> tuple[list[Deployment], list[Record]]:
         groups = self.fleet.groups
         deployments = [
-            Deployment(session, index, group, (plan,), group.numbers, teaching=self.rounds > 0)
+            Deployment(session, index, group, (plan,), group.numbers)
             for index, (group, plan) in enumerate(
                 zip(groups, plan_groups(session, "Searching", groups), strict=True)
             )
@@ -78,7 +79,7 @@ class Simulation:
             reflux = Round(deployments, folder.work, folder.staged)
             records.append(reflux.run())
             deployments = [
-                replace(deployment, plans=(*deployment.plans, plan), teaching=number < self.rounds)
+                replace(deployment, plans=(*deployment.plans, plan))
                 for deployment, plan in zip(deployments, reflux.plans, strict=True)
             ]
             run_devices(session, f"Round {number}: running devices", deployments)

@@ -53,11 +53,12 @@ class StreamSettings(InputModel):
     schedule: tuple[Period, ...] | None = Field(default=None, min_length=1, max_length=1000)
     """Periods that repeat, such as day and night."""
     folder: str | None = Field(default=None, min_length=1)
-    """Recorded frames: a folder, played in natural order, or a video file."""
+    """A site's photos or recorded frames, in a folder, or a video file."""
     frames: Count | None = Field(default=None, ge=1, le=MAX_FRAMES)
     """For each device. By default 1000, or a whole recording."""
     fps: FramesPerSecond = Field(default=5, gt=0, le=1_000_000)
-    order: Literal["shuffled", "class-runs", "still", "mixed"] = "shuffled"
+    order: Literal["shuffled", "class-runs", "still", "mixed"] | None = None
+    """By default shuffled, but a `folder` keeps its own order."""
     run_length: Count | None = Field(default=None, ge=1, le=MAX_FRAMES)
     """Frames of one class (class-runs, 50 by default) or of one scene (still, 100)."""
     idle: Fraction = 0
@@ -75,8 +76,6 @@ class StreamSettings(InputModel):
     def _keys_agree(self) -> Self:
         if self.schedule and (self.corruptions or self.drift_seconds):
             raise KeyProblem(["schedule"], "takes the place of 'corruptions' and 'drift'; remove them or it")
-        if self.folder and "order" in self.model_fields_set:
-            raise KeyProblem(["order"], "recorded frames keep their own order; remove this key")
         if self.order == "mixed" and (self.schedule or self.drift_seconds):
             raise KeyProblem(
                 ["order"], "mixed changes the domain every frame, so it has no schedule or drift"
@@ -104,6 +103,10 @@ class StreamSettings(InputModel):
         if self.visit and not (self.idle or self.unknown):
             raise KeyProblem(["visit"], "applies only with 'idle' or 'unknown'")
         return self
+
+    @property
+    def played_order(self) -> str:
+        return self.order or ("recorded" if self.folder else "shuffled")
 
     @property
     def scene(self) -> Scene:

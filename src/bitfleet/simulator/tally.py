@@ -85,6 +85,8 @@ class AccuracyTally:
         self.frames = frames
         self.parts = min(max(round(frames * (scored_share or 1)) // PART_FRAMES, 1), MOST_PARTS)
         self.mistakes: Counter[tuple[int, int, int]] = Counter()  # by part, label and predicted class
+        self._scored_by_class: Counter[int] = Counter()
+        self._right_by_class: Counter[int] = Counter()
         self._names = list(dict.fromkeys(domains))
         self._columns = np.array([self._names.index(name) for name in domains])
         self._counts: dict[str, Integers] = defaultdict(
@@ -111,6 +113,8 @@ class AccuracyTally:
         for name, hit in hits.items():
             counts = self._counts[name]
             counts += np.bincount(cells[hit], minlength=counts.size).reshape(counts.shape)
+        self._scored_by_class.update(chunk.labels[scored].tolist())
+        self._right_by_class.update(chunk.labels[right].tolist())
         wrong = scored & ~right & (adapted >= 0)
         self.mistakes.update(
             zip(*(row[wrong].tolist() for row in (parts, chunk.labels, adapted)), strict=True)
@@ -135,6 +139,13 @@ class AccuracyTally:
         return {
             series: [self._share(series, part, 3) if enough[part] else None for part in range(self.parts)]
             for series in ACCURACIES
+        }
+
+    def by_class(self, labels: Sequence[str]) -> dict[str, tuple[int, int]]:
+        """The right answers and the scored frames of each class that was shown."""
+        return {
+            labels[label]: (self._right_by_class[label], scored)
+            for label, scored in self._scored_by_class.items()
         }
 
     def by_domain(self) -> dict[str, dict[str, float | None]]:

@@ -16,7 +16,7 @@ from bitfleet.simulator.wording import (
     budget_sentence,
     duration,
     gain_sentence,
-    remedy_keys,
+    remedy_lines,
     remedy_sentence,
     size,
     troubles,
@@ -51,9 +51,11 @@ def describe(overview: Record) -> Iterator[RenderableType]:
         groups = sorted(groups, key=lambda group: not group["missed"])[:SHOWN_GROUPS]
     # After reflux, devices that were offline hold an older model, with figures of its own.
     rows = [group | _held(group, model) for group in groups for model in group["models"] or [{}]]
-    yield _table(("group", "devices", "method", "model"), map(_model_row, rows), numbers_from=4)
+    yield _table(
+        ("group", "devices", "method", "model", "p99 latency", "RAM"), map(_model_row, rows), numbers_from=4
+    )
     yield Text()
-    headings = ("group", "p99 latency", "RAM", "unadapted", "adapting", "gain", "budget")
+    headings = ("group", "baseline", "unadapted", "adapting", "gain", "weakest class", "budget")
     yield _table(headings, map(_result_row, rows), numbers_from=1)
     if any(group["latency_origin"] != "measured" for group in groups):
         yield Text("~ from estimated or published rates; `bitfleet profile` measures a device", "dim")
@@ -69,7 +71,8 @@ def describe(overview: Record) -> Iterator[RenderableType]:
         if group["missed"]:
             yield Text(f"{group['name']}: {' '.join(troubles(group))}", "red")
         for number, remedy in enumerate(group["remedies"], 1):
-            yield Text(f"  Remedy {number}: {remedy_sentence(remedy)} ({remedy_keys(remedy)})")
+            yield Text(f"  Remedy {number}: {remedy_sentence(remedy)}")
+            yield from (Text(f"    {line}", "dim") for line in remedy_lines(remedy))
     yield Text(budget_sentence(summary), "bold red" if summary["groups_missing_budget"] else "bold green")
     if summary["accuracy"] is not None:
         before, after = percent(summary["source_accuracy"]), percent(summary["accuracy"])
@@ -93,20 +96,22 @@ def _held(group: Record, model: Record) -> Record:
 def _model_row(group: Record) -> list[str]:
     note = " (torch only)" if group["engine"] == "torch" else " (auto)" if group["methods_tried"] else ""
     devices = f"{group['count']:,} x {group['profile']}"
-    return [group["name"], devices, group["method"] + note, group["architecture"] or "none fits"]
+    p99, ram, budget = group["latency_ms"]["p99"], group["memory"]["total_bytes"], group["budget"]
+    mark = "" if group["latency_origin"] == "measured" else "~"
+    return [
+        *(group["name"], devices, group["method"] + note, group["architecture"] or "none fits"),
+        "-" if p99 is None else mark + _of(duration(p99), duration(budget["latency_ms"])),
+        "-" if ram is None else _of(size(ram), size(budget["ram_bytes"])),
+    ]
 
 
 def _result_row(group: Record) -> list[str]:
-    p99, ram, budget = group["latency_ms"]["p99"], group["memory"]["total_bytes"], group["budget"]
-    mark = "" if group["latency_origin"] == "measured" else "~"
-    before, after = group["source_accuracy"], group["accuracy"]
-    return [
-        group["name"],
-        "-" if p99 is None else mark + _of(duration(p99), duration(budget["latency_ms"])),
-        "-" if ram is None else _of(size(ram), size(budget["ram_bytes"])),
-        *(["-"] * 3 if after is None else [percent(before), percent(after), points(after - before)]),
-        "MISSED" if group["missed"] else "met",
-    ]
+    before, after, weakest = group["source_accuracy"], group["accuracy"], group["weakest_class"]
+    figures = ["-"] * 5
+    if after is not None:
+        shares = map(percent, (group["baseline"]["accuracy"], before, after))
+        figures = [*shares, points(after - before), f"{weakest} {percent(group['recall'][weakest], 0)}"]
+    return [group["name"], *figures, "MISSED" if group["missed"] else "met"]
 
 
 def _of(used: str, limit: str) -> str:

@@ -6,13 +6,15 @@ from statistics import fmean, median_low
 
 import numpy as np
 
+from bitfleet.simulator.classes import ClassTotals
+from bitfleet.simulator.group import Group
 from bitfleet.simulator.tally import DECIMALS, Record
 
 COUNTS = ("deadline_misses", "frames_answered", "frames_dropped", "frames_lost", "reboots")
 COUNTS_OF_ANSWERS = ("frames_scored", "frames_helped", "frames_hurt")
 MEANS = ("accuracy", "source_accuracy", "changed_predictions", "energy_joules")
 NO_MEMORY: Record = {"total_bytes": None}
-WORST_OF_A_GROUP = 3
+WORST_DEVICES = 5
 _TOLD_OF_THE_WORST = ("name", "group", "missed", "accuracy", "source_accuracy", "worst_moment")
 
 
@@ -22,19 +24,15 @@ def lowest_point(device: Record) -> float:
     return 1 - moment["unanswered"] if moment["accuracy"] is None else moment["accuracy"]
 
 
-def worst_of(devices: Iterable[Record], count: int) -> list[Record]:
-    """Misses first, then by worst moment; the lowest moment and the lowest accuracy are always among them."""
-    ranked = sorted(devices, key=lambda device: (not device["missed"], lowest_point(device)))
-    if not ranked:
-        return []
-    least_accurate = min(ranked, key=lambda device: 2 if device["accuracy"] is None else device["accuracy"])
-    wanted = (min(ranked, key=lowest_point), least_accurate, *ranked)
-    names = list(dict.fromkeys(device["name"] for device in wanted))[:count]
-    return [device for device in ranked if device["name"] in names]
+def worst_of(devices: Iterable[Record]) -> list[Record]:
+    """The least accurate, and after them those without labels that left the most frames unanswered."""
+    ranked = sorted(devices, key=lambda d: (d["accuracy"] is None, d["accuracy"] or 0, lowest_point(d)))
+    return ranked[:WORST_DEVICES]
 
 
 class Totals:
-    def __init__(self, devices: Iterable[Record] = ()) -> None:
+    def __init__(self, group: Group, devices: Iterable[Record] = ()) -> None:
+        self._classes = ClassTotals(group)
         self._missed: Counter[str] = Counter()
         self._counts = dict.fromkeys((*COUNTS, *COUNTS_OF_ANSWERS, "devices_missing_budget"), 0)
         self._values: dict[str, list[float]] = {key: [] for key in (*MEANS, "slowdown", "p50", "p99", "max")}
@@ -46,6 +44,7 @@ class Totals:
         self._memory = NO_MEMORY
         self._first_error: Record | None = None
         self._worst: list[Record] = []
+        self._lowest_point: Record | None = None
         for device in devices:
             self.add(device)
 
@@ -56,6 +55,7 @@ class Totals:
             self._first_error = self._first_error or {"device": device["name"], "message": device["error"]}
             return
         self._finished += 1
+        self._classes.add(device)
         for key in (*COUNTS, *COUNTS_OF_ANSWERS):
             self._counts[key] += device[key]
         for key, values in self._values.items():
@@ -73,7 +73,8 @@ class Totals:
             self._memory = device["memory"]
         if device["worst_moment"]:
             told = {key: device[key] for key in _TOLD_OF_THE_WORST}
-            self._worst = worst_of([*self._worst, told], WORST_OF_A_GROUP)
+            self._worst = worst_of([*self._worst, told])
+            self._lowest_point = min(self._lowest_point or told, told, key=lowest_point)
 
     def figures(self) -> Record:
         """Over the devices that finished. p50 is the median device's; p99 and the like are the worst's."""
@@ -85,6 +86,7 @@ class Totals:
             "accuracy_range": [min(values["accuracy"]), max(values["accuracy"])]
             if values["accuracy"]
             else None,
+            **self._classes.figures(),
             "latency_ms": {
                 key: pick(values[key]) if values[key] else None
                 for key, pick in (("p50", median_low), ("p99", max), ("max", max))
@@ -105,6 +107,7 @@ class Totals:
             },
             "domains": {name: means.means() for name, means in self._domains.items()},
             "worst_devices": self._worst,
+            "device_with_worst_moment": self._lowest_point,
         }
 
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable
 from statistics import NormalDist
 
+from bitfleet.simulator.classes import ClassTotals
 from bitfleet.simulator.group import Group
 from bitfleet.simulator.tally import Record
 
@@ -25,14 +26,17 @@ def resource_misses(group: Group, record: Record) -> list[str]:
 
 
 class Judge:
-    """Judges the devices of one group. Harm that one short stream hides may show in all of them together."""
+    """Judges the devices of a group that hold one model. Together they show what one stream hides."""
 
     def __init__(self, group: Group, records: Iterable[Record]) -> None:
         self._group = group
         totals = dict.fromkeys(("frames_scored", "frames_helped", "frames_hurt"), 0)
+        classes = ClassTotals(group)
         for record in records:
+            classes.add(record)
             totals = {key: total + record.get(key, 0) for key, total in totals.items()}
         self._harms_the_group = self._is_harmed(totals, FALSE_ALARMS)
+        self._shared_misses = classes.misses()
 
     def misses(self, record: Record) -> list[str]:
         if "error" in record:
@@ -49,7 +53,8 @@ class Judge:
             or (self._harms_the_group and _loss(record) > TOLERATED_LOSS),
             "accuracy": accuracy is not None and accuracy < (settings.budget.accuracy or 0),
         }
-        return resource_misses(self._group, record) + [reason for reason in missed if missed[reason]]
+        own = [reason for reason in missed if missed[reason]]
+        return resource_misses(self._group, record) + own + self._shared_misses
 
     def _is_harmed(self, counts: Record, false_alarms: float) -> bool:
         """A one-sided test of paired answers, with Agresti and Min's correction for few frames."""

@@ -1,9 +1,11 @@
 """Verdicts, their causes and their remedies in words, the same in the terminal and in the report."""
 
+import json
 from collections.abc import Iterator
 from itertools import pairwise
 
 from bitfleet.config.units import MILLISECONDS, SECONDS, SIZE
+from bitfleet.errors import quoted
 from bitfleet.page.figures import percent, plural
 from bitfleet.simulator.tally import Record
 
@@ -14,6 +16,7 @@ _CHANGES = {
     "faults.reboots.every": "reboot only every {}",
     "faults.reboots.state": "save the state across reboots",
     "budget.accuracy": "settle for {} accuracy",
+    "budget.recall": "settle for a recall of {}",
     "budget.latency": "set the latency budget to {}",
     "budget.ram": "allow {} of RAM",
     "budget.flash": "allow {} of flash",
@@ -108,6 +111,28 @@ def troubles(group: Record) -> Iterator[str]:
     if "accuracy" in missed:
         wanted, lowest = f"{100 * budget['accuracy']:g}%", percent(group["accuracy_range"][0])
         yield f"{devices['accuracy']} fell short of {wanted} accuracy, the worst with {lowest}."
+    # After reflux, one of the group's models may miss what their devices together would not.
+    for model in group["models"]:
+        if "baseline" in model["missed"]:
+            yield (
+                f"With {percent(model['accuracy'])} it is not clearly better than {baseline_words(model)}, "
+                f"which gives {percent(model['baseline']['accuracy'])}, so it is not fit to deploy."
+            )
+        if "recall" in model["missed"]:
+            yield _short_recalls(model["recall"], budget["recall"])
+
+
+def baseline_words(figures: Record) -> str:
+    label = figures["baseline"]["label"]
+    return "guessing" if label is None else f"always answering {quoted(label)}"
+
+
+def _short_recalls(recall: Record, wanted: Record) -> str:
+    short = [label for label in wanted if recall.get(label, 0) < wanted[label]]
+    label = max(short, key=lambda label: wanted[label] - recall.get(label, 0))
+    found = f"It finds {percent(recall[label])} of" if label in recall else "No frame showed"
+    others = f" In all, {len(short):,} classes fall short." if short[1:] else ""
+    return f"{found} {quoted(label)}, where {100 * wanted[label]:g}% is wanted.{others}"
 
 
 def _why_slow(group: Record) -> str:
@@ -152,13 +177,20 @@ def choice_sentence(group: Record) -> str:
 
 
 def remedy_sentence(remedy: Record) -> str:
-    return (
-        _sentence(" and ".join(_CHANGES[key].format(text) for key, text in remedy["changes"].items())) + "."
-    )
+    changes = (_CHANGES[key].format(_in_words(value)) for key, value in remedy["changes"].items())
+    return _sentence(" and ".join(changes)) + "."
 
 
-def remedy_keys(remedy: Record) -> str:
-    return ", ".join(f"{key}: {text}" for key, text in remedy["changes"].items())
+def _in_words(value: str | Record) -> str:
+    return value if isinstance(value, str) else ", ".join(f"{value[key]} on {quoted(key)}" for key in value)
+
+
+def remedy_lines(remedy: Record) -> list[str]:
+    """To paste into the group."""
+    return [
+        f"{key}: {value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)}"
+        for key, value in remedy["changes"].items()
+    ]
 
 
 def _sentence(text: str) -> str:

@@ -1,15 +1,22 @@
 """All that a worker needs besides its job. It refers to no file."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
 from bitfleet.data import Dataset, Shape, Split, Stream
 from bitfleet.search import Scorer
 from bitfleet.simulator.group import Group
-from bitfleet.simulator.stream_settings import StreamSettings
 
 Recordings = dict[tuple[str, str, Shape], Split]  # by the stream's key, the path as typed, and the shape
+
+
+class Images(NamedTuple):
+    """What a group's devices are scored on, and other images for whatever they learn with help."""
+
+    learning: Split
+    scored: Split
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,25 +24,39 @@ class Workspace:
     """Images are held at the input shape of each model that may see them."""
 
     seed: int
+    camera_shape: Shape  # at which frames are corrupted, so that models of every size meet the same weather
     datasets: dict[Shape, Dataset] = field(default_factory=dict)
     recordings: Recordings = field(default_factory=dict)
     # By thread: the latest supernet's digest, and its scorer.
     scorers: dict[int, tuple[str, Scorer]] = field(default_factory=dict)
+    _halves: dict[tuple[str, Shape], Images] = field(default_factory=dict)
 
-    def frames_of(self, settings: StreamSettings, shape: Shape) -> Split:
-        """The recording that a stream plays, or else the test images."""
-        if settings.folder is None:
-            return self.datasets[shape].test
-        return self.recordings["folder", settings.folder, shape]
+    def stream_shape(self, group: Group, model_shape: Shape) -> Shape:
+        return self.camera_shape if group.is_corrupted else model_shape
 
-    def stream(self, group: Group, number: int, shape: Shape) -> Stream:
-        unknown = self._unknown(group, shape)
-        return group.stream(number, self.frames_of(group.settings.stream, shape), unknown)
+    def images(self, group: Group, model_shape: Shape) -> Images:
+        shape, folder = self.stream_shape(group, model_shape), group.settings.stream.folder
+        if folder is None:
+            return Images(self.datasets[shape].held_out, self.datasets[shape].test)
+        recording = self.recordings["folder", folder, shape]
+        if not group.is_halved:
+            return Images(recording, recording)
+        if (folder, shape) not in self._halves:
+            self._halves[folder, shape] = _halves(recording)
+        return self._halves[folder, shape]
 
-    def trial_stream(self, group: Group, images: Split, clean: bool = False) -> Stream:
-        unknown = self._unknown(group, images.images.shape[1:])
-        return group.trial_stream(images, unknown, clean)
+    def stream(self, group: Group, number: int, model_shape: Shape) -> Stream:
+        return group.stream(number, self.images(group, model_shape).scored, self.unknown(group, model_shape))
 
-    def _unknown(self, group: Group, shape: Shape) -> np.ndarray | None:
-        typed = group.settings.stream.unknown_data
+    def unknown(self, group: Group, model_shape: Shape) -> np.ndarray | None:
+        typed, shape = group.settings.stream.unknown_data, self.stream_shape(group, model_shape)
         return self.recordings["unknown_data", typed, shape].images if typed else None
+
+
+def _halves(recording: Split) -> Images:
+    """The first and the second half of each class. Neighbours are often alike, so they stay together."""
+    is_early = np.zeros(len(recording), bool)
+    for label in np.unique(recording.labels):
+        rows = np.flatnonzero(recording.labels == label)
+        is_early[rows[: len(rows) // 2]] = True
+    return Images(*(recording[np.flatnonzero(part)] for part in (is_early, ~is_early)))

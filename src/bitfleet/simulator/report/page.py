@@ -12,7 +12,7 @@ from bitfleet.simulator.totals import worst_of
 
 DETAILED_GROUPS = 30
 DETAILED_ROUNDS = 10
-WORST_DEVICES = 5
+SHOWN_CLASSES = 4
 
 
 def write_report(overview: Record, fleet: Fleet, path: Path) -> None:
@@ -27,12 +27,17 @@ def write_report(overview: Record, fleet: Fleet, path: Path) -> None:
         **overview,
         words=wording,
         ranked=sorted(enumerate(groups), key=lambda numbered: not numbered[1]["missed"]),
-        worst_devices=worst_of(
-            (device for group in groups for device in worst_of(group["worst_devices"], 2)), WORST_DEVICES
-        ),
-        worst_of=worst_of,
+        worst_devices=_worst_devices(overview),
         backdrop_of=backdrop_of,
         detailed_groups=DETAILED_GROUPS,
         detailed_rounds=DETAILED_ROUNDS,
+        shown_classes=SHOWN_CLASSES,
     )
     write_atomically(path, page)
+
+
+def _worst_devices(overview: Record) -> list[Record]:
+    """In a small fleet, the last few would take in devices that do better than most."""
+    worst = worst_of(device for group in overview["groups"] for device in group["worst_devices"])
+    mean = overview["summary"]["accuracy"]
+    return [device for device in worst if device["accuracy"] is None or device["accuracy"] <= mean]
