@@ -60,9 +60,9 @@ class Engine:
         return families.open_runtime(model, self.method, **settings)
 
     def fitted_chunks(self, stream: Stream) -> Iterator[Chunk]:
-        return (
-            replace(chunk, images=fit_images(chunk.images, self.input_shape)) for chunk in stream.chunks()
-        )
+        """The stream's frames have been cropped already, if the model's photos were."""
+        for chunk in stream.chunks():
+            yield replace(chunk, images=fit_images(chunk.images, self.input_shape, "whole"))
 
     def run(self, images: Images) -> Answers:
         work, recognised = np.empty(len(images), WORK), np.empty(len(images), bool)

@@ -113,7 +113,7 @@ def load_fleet(name_or_path: StrPath, *, seed: int | None = None, data: StrPath 
     with blaming(document, ["data"]) if data is None else nullcontext():
         source = _data_source(file, supernet, supernet_file, folder) if data is None else data
         sources = Sources(
-            document, folder, source, supernet.labels, Workspace(seed, _largest_input(supernet))
+            document, folder, source, supernet.labels, supernet.fit, Workspace(seed, _largest_input(supernet))
         )
         sources.add_dataset(shape)
     groups = []

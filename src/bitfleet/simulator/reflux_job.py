@@ -37,7 +37,9 @@ def run_reflux(_: Workspace, job: RefluxJob) -> tuple[Record, bytes | None]:
         job.supernet,
         model,
         [decode_report(report) for report in job.reports],
-        align_labels(load_dataset(job.data, model.architecture.input_shape), model.labels),
+        align_labels(
+            load_dataset(job.data, model.architecture.input_shape, fit=job.supernet.fit), model.labels
+        ),
         RefluxSettings(steps=job.steps, form=job.form, seed=job.seed),
         teachers=[load_model(teacher) for teacher in job.teachers],
         students=[job.supernet.space.parse(student) for student in job.students],

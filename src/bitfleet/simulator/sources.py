@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from bitfleet.config.yaml_input import Document, KeyPath, match_choice
-from bitfleet.data import Dataset, Shape, Split, align_labels, load_dataset, load_recording
+from bitfleet.data import Dataset, Fit, Shape, Split, align_labels, load_dataset, load_recording
 from bitfleet.errors import BitfleetError
 from bitfleet.files import StrPath
 from bitfleet.search.images import CALIBRATION_IMAGES, spread_order
@@ -45,12 +45,13 @@ class Sources:
     folder: Path
     data: StrPath
     labels: tuple[str, ...]
+    fit: Fit
     workspace: Workspace
     notes: list[str] = field(default_factory=list)  # what the loaders say of the images
 
     def dataset(self, shape: Shape) -> Dataset:
         """With all its training images, which reflux uses."""
-        dataset = align_labels(load_dataset(self.data, shape), self.labels)
+        dataset = align_labels(load_dataset(self.data, shape, fit=self.fit), self.labels)
         return replace(dataset, held_out=_thinned(dataset.held_out), test=_thinned(dataset.test))
 
     def add_dataset(self, shape: Shape) -> bool:
@@ -73,7 +74,9 @@ class Sources:
                 continue
             room = MAX_RECORDED_BYTES - sum(recording.images.nbytes for recording in recordings.values())
             with blaming(self.document, ["groups", index, "stream", key]):
-                recording = load_recording(resolve(typed, [], self.folder), shape, labels, max_bytes=room)
+                recording = load_recording(
+                    resolve(typed, [], self.folder), shape, labels, max_bytes=room, fit=self.fit
+                )
             recordings[key, typed, shape] = recording
             self.notes.extend(recording.notes)
         return len(recordings) > held
