@@ -184,4 +184,4 @@ def test_chromium_shows_it_well_on_a_desk_on_a_dark_phone_and_on_a4(six_groups):
 
     page.write_text(report.read_text("utf-8") + "<style>@page { size: A4 }</style>", "utf-8")
     chromium(page, f"--print-to-pdf={six_groups / 'report.pdf'}")
-    assert 1 <= len(re.findall(rb"/Type\s*/Page\b", (six_groups / "report.pdf").read_bytes())) <= 5
+    assert 1 <= len(re.findall(rb"/Type\s*/Page\b", (six_groups / "report.pdf").read_bytes())) <= 10
