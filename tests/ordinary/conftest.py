@@ -31,6 +31,11 @@ class Sketch:
         )
         return name
 
+    def outputs(self, count, operator, *inputs, **attributes):
+        name = self(operator, *inputs, **attributes)
+        self.nodes[-1].output.extend(f"{name}.{number}" for number in range(1, count))
+        return list(self.nodes[-1].output)
+
     def _named(self, value):
         if isinstance(value, str):
             return value

@@ -3,6 +3,7 @@ import json
 import re
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import onnx
@@ -11,9 +12,10 @@ import typer
 from typer.testing import CliRunner
 
 from bitfleet import BitfleetError, Runtime
-from bitfleet.data import Split
-from bitfleet.graphs.reading import load_onnx, onnx_file
-from bitfleet.importer import Preprocessing, import_model
+from bitfleet.data import Dataset, Split
+from bitfleet.graphs.reading import load_onnx, onnx_file, translate
+from bitfleet.graphs.replay import add_network, new_graph, plain_logits
+from bitfleet.importer import Preprocessing, import_model, importer
 from bitfleet.importer.class_names import read_class_names
 from bitfleet.importer.diagnosis import better_reading
 
@@ -46,7 +48,8 @@ def test_the_model_gives_the_graphs_logits(
 ):
     preprocessing = CAFFE if "bgr" in options else tools.IMAGENET
     graph = fitted_graph(preprocessing, channels_last=channels_last)
-    assert re.search(r"accuracy +(9\d|100)\.\d% on 100 of your images", run_import(graph, *options.split()))
+    output = run_import(graph, *options.split())
+    assert re.search(r"accuracy +(9\d|100)\.\d% on \d\d of your images \([^,]*\)\n", output)
     runtime, images = Runtime(tmp_path / "net.bfm", "source"), source[0][::20]
     pixels = preprocessing(images)
     expected = tools.run_onnx(graph, pixels if channels_last else pixels.transpose(0, 3, 1, 2))
@@ -63,14 +66,12 @@ def test_near_chance_names_the_causes_and_the_cure_and_writes_nothing(run_import
 
 
 @pytest.mark.slow
-def test_a_wrong_default_is_refused_above_chance_too_and_a_stated_choice_stands(run_import, fitted_graph):
-    graph = fitted_graph(Preprocessing(bgr=True))
+@pytest.mark.parametrize("options", [(), ("--range", 1)])
+def test_a_clearly_worse_preprocessing_is_refused_though_it_be_stated(run_import, fitted_graph, options):
     with pytest.raises(
         BitfleetError, match=r"scores [45]\d\.\d%.*nothing was written.* with --range 1 --bgr\."
     ):
-        run_import(graph)
-    output = run_import(graph, "--range", 1)
-    assert "with --range 1 --bgr." in output and "Wrote" in output
+        run_import(fitted_graph(Preprocessing(bgr=True)), *options)
 
 
 @pytest.mark.slow
@@ -93,11 +94,55 @@ def test_two_swapped_classes_are_found_however_the_images_alternate():
     assert (reading.accuracy, reading.order.tolist()) == (1, [1, 0])
 
 
+def test_two_small_classes_in_another_order_overrule_a_guess_but_not_a_labels_file():
+    labels = np.random.default_rng(0).permutation(np.repeat([0, 1, 2], [480, 8, 8]))
+    sample, answers = Split(np.zeros((496, 1, 1, 3), np.uint8), labels), np.array([0, 2, 1])[labels]
+    arguments = lambda _, images: np.zeros(len(images), int), Preprocessing(), answers, sample, 3
+    assert better_reading(*arguments, is_order_guessed=True).order.tolist() == [0, 2, 1]
+    assert better_reading(*arguments) is None
+
+
+def test_the_figure_leaves_out_near_copies_and_says_what_it_rests_on():
+    held_out = Split(np.zeros((60, 1, 1, 3), np.uint8), np.arange(60) % 3)
+    held_out.images[:, 0, 0, 0] = np.arange(60)
+    dataset = Dataset("photos", ("a", "b", "c"), (1, 1, 3), None, held_out, held_out)
+    checked = importer._sample(dataset, 60)
+    is_copy = checked.images[:, 0, 0, 0] < 30
+
+    def figure(answers, copies, is_guessed=True):
+        marked = replace(dataset, near_copies={"held_out": np.arange(60) < copies})
+        confusion, doubt = importer._figure(marked, checked, answers, is_guessed)
+        return confusion.accuracy.value, confusion.accuracy.count, doubt
+
+    assert figure(np.where(is_copy, checked.labels, (checked.labels + 1) % 3), 30, False) == (0, 30, "")
+    assert figure(checked.labels, 0) == (1, 60, "")
+    assert figure(checked.labels, 55)[2].startswith("at most")
+    assert "guessed order of the classes is right" in figure(np.minimum(checked.labels, 1), 0)[2]
+
+
+def test_a_graph_that_takes_int8_pixels_is_called_quantised(run_import, tools):
+    s = tools.Sketch([1, 3, 24, 24], dtype=onnx.TensorProto.INT8)
+    with pytest.raises(BitfleetError, match=r"is quantised\. Give the float model"):
+        run_import(s.model(s.head(s.conv(s("DequantizeLinear", "x", 0.1), 8, 3), 8)))
+
+
+@pytest.mark.slow
+def test_a_tflite_file_gives_the_model_that_its_onnx_twin_does(fitted_graph, photos, source, tmp_path):
+    network, graph = translate(fitted_graph(Preprocessing()), (24, 24)).network, new_graph("tflite")
+    graph.vector_output("logits", add_network(graph, network, graph.image_input("image", (24, 24, 3))))
+    (tmp_path / "net.tflite").write_bytes(graph.serialise({}))
+    imported, images = import_model(tmp_path / "net.tflite", str(photos)), source[0][:5]
+    found = Runtime(imported.model, "source").predict(images)
+    np.testing.assert_allclose(found, plain_logits(network)(images / np.float32(255)), atol=2e-3)
+
+
 @pytest.mark.slow
 def test_a_graph_of_any_size_takes_the_one_given(run_import, fitted_graph):
     assert "net@24:" in run_import(fitted_graph(Preprocessing(), sides=("h", "w")), "--size", 24)
-    with pytest.raises(BitfleetError, match="takes only 24x24"):
-        run_import(fitted_graph(), "--size", 30)
+    assert "net@24x23:" in run_import(fitted_graph(Preprocessing(), sides=("h", "w")), "--size", "24X23")
+    for size, message in (30, "takes only 24x24"), ("24x", "HEIGHTxWIDTH"):
+        with pytest.raises(BitfleetError, match=message):
+            run_import(fitted_graph(), "--size", size)
 
 
 @pytest.mark.slow
@@ -196,10 +241,8 @@ def test_the_size_limit_counts_external_data(fitted_graph, tmp_path, monkeypatch
             load_onnx(path)
 
 
-@pytest.mark.parametrize(
-    ("content", "hint"), [(b"", "damaged"), (b"PK\3\4", "torch"), (b"\x1c\0\0\0TFL3", "TFLite")]
-)
+@pytest.mark.parametrize(("content", "hint"), [(b"", "damaged"), (b"PK\3\4", "torch")])
 def test_other_files_are_named(tmp_path, content, hint):
     (tmp_path / "net.onnx").write_bytes(content)
-    with pytest.raises(BitfleetError, match=f"not an ONNX model.*{hint}"):
+    with pytest.raises(BitfleetError, match=f"not an ONNX or TFLite model.*{hint}"):
         load_onnx(tmp_path / "net.onnx")

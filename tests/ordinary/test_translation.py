@@ -78,7 +78,29 @@ def bytes_in_a_fixed_batch(s):
     return s("Gemm", s("Reshape", x, [2, 8]), s("Transpose", s.random(4, 8)))
 
 
+def shuffled(s):
+    x = s.conv(s("Gather", "x", [2, 1, 0], axis=1), 12, 3, 3)
+    left, right = s.outputs(2, "Split", x, [4, 8], axis=1)
+    x = s("Concat", left, s("Relu", s.conv(right, 8, 8)), axis=1)
+    groups = s("Transpose", s("Reshape", x, [1, 3, 4, 11, 8]), perm=(0, 2, 1, 3, 4))
+    x = s("Reshape", groups, s("Shape", x))
+    pairs = s("Reshape", s("Transpose", s("Reshape", x, [6, 2, -1]), perm=(1, 0, 2)), [2, -1, 6, 11, 8])
+    backwards = s("Slice", x, [-1], [-99], [1], [-2])
+    x = s("Sum", s("Gather", pairs, 0), s.random(6, 1, 1), s("Neg", s("Gather", pairs, 1)), backwards)
+    x = s("Mean", s("Sum", x), s("Slice", s.conv(x, 8, 6), [0], [6], [1]))
+    return s("Slice", s("ReduceSum", s("Max", x, -0.2, -0.1), [2, 3], keepdims=0), [1], [5], [1])
+
+
+def colours_one_by_one(s):
+    colours = (s("Unsqueeze", s("Mul", s("Gather", "x", at, axis=3), at + 1.0), [1]) for at in range(3))
+    x = s("Transpose", s.conv(s("Concat", *colours, axis=1), 8, 3, 3), perm=TO_LAST)
+    x = s("Transpose", s("Reshape", x, [1, 11, 8, 2, 4]), perm=(0, 1, 2, 4, 3))
+    return s.head(s.conv(s("Transpose", s("Reshape", x, [1, 11, 8, 8]), perm=TO_FIRST), 8, 8), 8)
+
+
 GRAPHS = [
+    (shuffled, FIRST, {}),
+    (colours_one_by_one, LAST, {}),
     (torch_mobilenet, FIRST, {}),
     (torch_resnet, FIRST, {}),
     (keras_mobilenet, LAST, {"opset": 13}),
@@ -96,7 +118,7 @@ def assert_same_everywhere(content):
 
     graph = load_onnx(content)
     image = image_input(graph)
-    network, nodes = translate(graph, image.sides)
+    network, nodes, _ = translate(graph, image.sides)
     pixels = np.random.default_rng(1).integers(0, 256, network.input_shape).astype(np.float32)
     pixels /= 1 if image.dtype == np.uint8 else 255
     (expected,) = OnnxRuntime(reference_graph(graph, nodes))(image.feed(pixels)).values()
@@ -128,7 +150,7 @@ def test_a_convolution_that_only_converts_colours_is_not_taken_for_the_stem(tool
 
 
 def test_batch_norm_and_padding_fold_into_their_convolutions(tools):
-    for build, shape, affines in (torch_resnet, FIRST, 0), (keras_mobilenet, LAST, 3):
+    for build, shape, affines in (torch_resnet, FIRST, 0), (keras_mobilenet, LAST, 1):
         sketch = tools.Sketch(shape, opset=13)
         kinds = [layer.kind for layer in translate(sketch.model(build(sketch)), (13, 10)).network.layers]
         assert (kinds.count("affine"), kinds.count("pad")) == (affines, 0)
@@ -167,6 +189,21 @@ def test_timm_networks_from_torchs_exporter(name, channels_last, tmp_path):
     assert gated.isdisjoint(taps[1:])
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["shufflenet_v2_x0_5", "ghostnet_050"])
+def test_networks_that_split_and_shuffle_their_channels(name, tmp_path):
+    timm, torch, torchvision = map(pytest.importorskip, ("timm", "torch", "torchvision"))
+    torch.manual_seed(0)
+    module = (timm.create_model if "ghost" in name else torchvision.models.get_model)(name, num_classes=6)
+    for norm in module.modules():
+        norm.momentum = 1.0
+    module(example := torch.rand(4, 3, 64, 64))
+    options = {"input_names": ["x"], "dynamic_axes": {"x": {0: "batch"}}, "opset_version": 17}
+    with warnings.catch_warnings(action="ignore"):
+        torch.onnx.export(module.eval(), (example[:1],), tmp_path / "net.onnx", dynamo=False, **options)
+    assert len(choose_taps(assert_same_everywhere((tmp_path / "net.onnx").read_bytes()))) == 4
+
+
 def stem(s):
     return s.conv("x", 8, 3, 3)
 
@@ -175,7 +212,7 @@ REFUSALS = {
     "'Erf' (2), 'LayerNormalization' (1)": lambda s: s(
         "LayerNormalization", s("Erf", s("Erf", stem(s))), 1.0
     ),
-    "from before it was quantised": lambda s: s("QuantizeLinear", stem(s), 0.1),
+    "Slice at 'n1': it splits the channels or the pixels": lambda s: s("Slice", stem(s), [1], [9], [2]),
     "'com.example.Conv'": lambda s: s("Conv", stem(s), domain="com.example"),
     "Reshape at 'n1': it splits the channels": lambda s: s("Reshape", stem(s), [1, 2, 4, 11, 8]),
     "ReduceMean at 'n1': it runs over the channels": lambda s: s("ReduceMean", stem(s), axes=[1]),

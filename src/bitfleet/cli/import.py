@@ -1,6 +1,7 @@
 """`bitfleet import`."""
 
 import re
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -25,7 +26,9 @@ class Command(TyperCommand):
 
 
 def import_command(
-    model: Annotated[Path, typer.Argument(help="A convolutional classifier, as an ONNX file.")],
+    model: Annotated[
+        Path, typer.Argument(help="A convolutional classifier, as a float ONNX or TFLite file.")
+    ],
     data: Annotated[str, typer.Option(help="Class folders of the photos that it is meant for.")],
     out: Annotated[Path, typer.Option(help="The model file (.bfm) to write.")],
     mean: Annotated[
@@ -41,7 +44,8 @@ def import_command(
         typer.Option(metavar="FILE", help="Each output's class, one a line.  [default: the sorted folders]"),
     ] = None,
     size: Annotated[
-        int | None, typer.Option(min=1, help="The image's side, if the graph takes any.  [default: 224]")
+        str | None,
+        typer.Option(help="A side or HEIGHTxWIDTH, if the graph takes any size.  [default: 224]"),
     ] = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace any file at --out.")] = False,
 ) -> None:
@@ -54,10 +58,9 @@ def import_command(
     from bitfleet.outputs import MODEL, claim_output
 
     preprocessing = Preprocessing.from_options(range, mean, std, bgr)
+    say = partial(print, file=sys.stderr)
     with claim_output(out, MODEL, inputs=[model, labels], overwrite=overwrite) as output:
-        imported, confusion = import_model(
-            model, data, preprocessing, labels, size, lambda note: print(note, file=sys.stderr)
-        )
+        imported, confusion, doubt = import_model(model, data, preprocessing, labels, size, say)
         content = encode_model(imported)
         output.write(content)
     architecture = imported.architecture
@@ -65,6 +68,7 @@ def import_command(
     print(f"network       {architecture}: {parameters} parameters, {macs} multiply-accumulates")
     print(f"input         {imported.metadata['imported']['preprocessing']}, now part of the model")
     print(f"adapts at     {', '.join('x'.join(map(str, shape)) for shape in architecture.tap_shapes)}")
-    print(*confusion.lines(imported.labels, "of your"), sep="\n")
+    accuracy, *others = confusion.lines(imported.labels, "of your")
+    print(f"{accuracy}, {doubt}" if doubt else accuracy, *others, sep="\n")
     print("These figures flatter the model if it was trained on the same photos.")
     print(f"Wrote {out} ({SIZE.format(len(content))})")

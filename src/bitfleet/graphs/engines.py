@@ -52,10 +52,14 @@ class OnnxRuntime:
 
 
 class LiteRt:
-    def __init__(self, content: bytes) -> None:
-        interpreter_class = import_engine("ai_edge_litert.interpreter").Interpreter
+    def __init__(self, content: bytes, *, keeps_tensors: bool = False) -> None:
+        litert = import_engine("ai_edge_litert.interpreter")
+        plain = litert.OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
+        keeping = {"experimental_preserve_all_tensors": True, "experimental_op_resolver_type": plain}
         with _without_native_logging():
-            self.interpreter = interpreter_class(model_content=content, num_threads=1)
+            self.interpreter = litert.Interpreter(
+                model_content=content, num_threads=1, **(keeping if keeps_tensors else {})
+            )
             self.interpreter.allocate_tensors()
         self._inputs = {t["name"]: t["index"] for t in self.interpreter.get_input_details()}
         self._outputs = {t["name"]: t["index"] for t in self.interpreter.get_output_details()}
@@ -65,3 +69,12 @@ class LiteRt:
             self.interpreter.set_tensor(index, inputs[name])
         self.interpreter.invoke()
         return {name: self.interpreter.get_tensor(index) for name, index in self._outputs.items()}
+
+    def tensor(self, number: int, image: Any) -> Any:
+        """With `keeps_tensors`, any tensor of a graph whose one input is an image, at any size."""
+        ((name, index),) = self._inputs.items()
+        with _without_native_logging():
+            self.interpreter.resize_tensor_input(index, image.shape)
+            self.interpreter.allocate_tensors()
+            self({name: image})
+        return self.interpreter.get_tensor(number)

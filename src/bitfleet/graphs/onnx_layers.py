@@ -58,6 +58,11 @@ class OnnxLayers(OnnxGraph):
                 return x * self.apply("HardSigmoid", shape, x, alpha=1 / 6, beta=0.5)
             case "concatenate":
                 return self.concatenate(inputs)
+            case "gather" if layer.is_slice:
+                return self.slice(x, layer.channels[0], layer.channels[-1] + 1)
+            case "gather":
+                taken = self.constant(layer.channels, np.int64)
+                return Tensor(self, self.node("Gather", x.key, taken, axis=1), shape)
             case "pad":
                 top, left, bottom, right = window.pads
                 margins = self.constant([0, 0, top, left, 0, 0, bottom, right], np.int64)

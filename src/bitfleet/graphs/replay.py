@@ -1,13 +1,14 @@
 """The forward pass of a network, written once for both file formats."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from bitfleet.errors import unknown_name
 from bitfleet.graphs.engines import import_engine
-from bitfleet.graphs.graph import Tensor
+from bitfleet.graphs.graph import Array, Tensor
+from bitfleet.graphs.session import open_session
 from bitfleet.ordinary.network import Layer, Network, Window
 
 if TYPE_CHECKING:
@@ -48,6 +49,16 @@ def add_network(
         x = graph.layer(layer, [tensors[index] for index in layer.inputs], (1, *network.shapes[number]))
         tensors.append(visit(taps.index(number), x) if number in taps else x)
     return tensors[-1]
+
+
+def plain_logits(network: Network) -> Callable[[Iterable[Array]], Array]:
+    """A function from images, as the network takes them, to their logits."""
+    graph = new_graph("onnx")
+    graph.vector_output(
+        "logits", add_network(graph, network, graph.image_input("image", network.input_shape))
+    )
+    session = open_session(graph.serialise({}))
+    return lambda images: np.concatenate([session.run(None, {"image": image[None]})[0] for image in images])
 
 
 def sampled(graph: "LayerGraph", x: Tensor) -> Tensor:

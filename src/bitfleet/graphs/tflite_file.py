@@ -130,7 +130,8 @@ def operator_names(model: Any) -> list[str]:
     """The name of each operator of a model from `read_tflite`, in running order."""
     builtins = {code: name for name, code in vars(schema.BuiltinOperator).items() if name.isupper()}
     names = [
-        code.customCode.decode() if code.customCode else builtins[code.builtinCode]
+        code.customCode.decode() if code.customCode else builtins.get(number, f"number {number}")
         for code in model.operatorCodes
+        for number in [max(code.builtinCode, code.deprecatedBuiltinCode)]  # old files have only the second
     ]
     return [names[operator.opcodeIndex] for operator in model.subgraphs[0].operators]

@@ -42,6 +42,8 @@ class TfliteLayers(TfliteGraph):
                 return self.combine(layer.kind, *inputs)
             case "concatenate":
                 return self.concatenate(inputs)
+            case "gather":
+                return self._gather(x, layer, shape)
             case "pad":
                 return self._pad(x, layer.window.pads)
             case "max_pool":
@@ -62,6 +64,28 @@ class TfliteLayers(TfliteGraph):
             return x
         x = self.combine("maximum", x, low) if math.isfinite(low) else x
         return self.combine("minimum", x, high) if math.isfinite(high) else x
+
+    def _gather(self, x: Tensor, layer: Layer, shape: Shape) -> Tensor:
+        """XNNPACK has slices and transpositions, but no GATHER."""
+        taken = layer.channels
+        if layer.is_slice:
+            return self.slice(x, taken[0], taken[-1] + 1)
+        size = taken[1]  # of a group, if this is a channel shuffle
+        if (
+            size
+            and x.channels % size == 0
+            and taken == np.arange(x.channels).reshape(-1, size).T.ravel().tolist()
+        ):
+            pixels, groups = shape[1] * shape[2], x.channels // size
+            inputs = [
+                self._reshape(x.key, (1, pixels, groups, size)),
+                self.file.constant((0, 1, 3, 2), "int32"),
+            ]
+            shuffled = self.apply("TRANSPOSE", (1, pixels, size, groups), inputs, options("Transpose"))
+            return Tensor(self, self._reshape(shuffled.key, shape), shape)
+        return self.apply(
+            "GATHER", shape, [x.key, self.file.constant(taken, "int32")], options("Gather", axis=3)
+        )
 
     def _pad(self, x: Tensor, pads: Sequence[int], value: float | None = None) -> Tensor:
         top, left, bottom, right = pads

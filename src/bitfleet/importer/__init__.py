@@ -1,4 +1,4 @@
-"""`bitfleet import`: a model from a user's own ONNX classifier and photos."""
+"""`bitfleet import`: a model from a user's own ONNX or TFLite classifier and photos."""
 
 from bitfleet.importer.importer import Imported, import_model
 from bitfleet.importer.preprocessing import Preprocessing

@@ -13,7 +13,7 @@ from bitfleet.data.dataset import some_of
 from bitfleet.importer.preprocessing import USUAL, Preprocessing
 
 NEAR_CHANCE = 0.15  # of the way from chance to always right
-CLEAR_GAIN = 0.1
+CLEAR_GAIN = 0.05  # overrules what a user stated; a guess yields to any gain beyond sampling noise
 _SIGNIFICANT = 3  # standard errors, in a sign test on the images that two readings disagree about
 _SCREENING_IMAGES, _FINALISTS = 48, 2
 _MOST_CLASSES_REORDERED = 1000
@@ -40,12 +40,14 @@ class Reading(NamedTuple):
 
     def merit(self) -> float:
         """Swapping red and blue can look like swapping two classes. The assumed order gets the doubt."""
-        return self.accuracy - (0 if self.order is None else CLEAR_GAIN / 2)
+        return self.accuracy - (0 if self.order is None else CLEAR_GAIN)
+
+    def beats(self, other: "Reading", errors: float = _SIGNIFICANT) -> bool:
+        wins, losses = np.sum(self.right & ~other.right), np.sum(other.right & ~self.right)
+        return bool(wins > losses and wins - losses >= errors * math.sqrt(wins + losses))
 
     def clearly_beats(self, other: "Reading") -> bool:
-        wins, losses = np.sum(self.right & ~other.right), np.sum(other.right & ~self.right)
-        is_significant = wins - losses >= _SIGNIFICANT * math.sqrt(wins + losses)
-        return bool(is_significant and self.accuracy >= other.accuracy + CLEAR_GAIN)
+        return self.beats(other) and self.accuracy >= other.accuracy + CLEAR_GAIN
 
     def advice(self, given: Preprocessing, names: Sequence[str]) -> str:
         changes = [self.preprocessing.options] if self.preprocessing != given else []
@@ -63,11 +65,17 @@ def is_near_chance(confusion: Confusion) -> bool:
 
 
 def better_reading(
-    classify: Classify, given: Preprocessing, answers: np.ndarray, sample: Split, classes: int
+    classify: Classify,
+    given: Preprocessing,
+    answers: np.ndarray,
+    sample: Split,
+    classes: int,
+    is_preprocessing_guessed: bool = False,
+    is_order_guessed: bool = False,
 ) -> Reading | None:
-    """A usual preprocessing or another class order that does clearly better. `sample` is in random order."""
+    """A usual preprocessing or another class order that does better. `sample` is in random order."""
     assumed = Reading(given, answers == sample.labels)
-    if assumed.accuracy > 1 - CLEAR_GAIN:
+    if not assumed._replace(right=np.ones_like(assumed.right)).beats(assumed):
         return None
     swapped = (replace(each, bgr=not each.bgr) for each in (given, *USUAL))
     others = [
@@ -89,7 +97,8 @@ def better_reading(
     # Two changes at once are only advised where neither alone comes close.
     finalists = [each for each in finalists if each.order is None or each.clearly_beats(reordered)]
     best = max([reordered, *finalists], key=Reading.merit)
-    return best if best.clearly_beats(assumed) else None
+    is_guessed = is_preprocessing_guessed if best.order is None else is_order_guessed
+    return best if best.clearly_beats(assumed) or (is_guessed and best.beats(assumed)) else None
 
 
 def _best_order(
@@ -103,7 +112,7 @@ def _best_order(
     for half in (is_early, ~is_early):
         right[half] = _fitted_order(answers[~half], labels[~half], classes)[answers[half]] == labels[half]
     reordered = Reading(preprocessing, right, _fitted_order(answers, labels, classes))
-    return reordered if reordered.clearly_beats(plain) else plain
+    return reordered if reordered.beats(plain) else plain
 
 
 def _fitted_order(answers: np.ndarray, labels: np.ndarray, classes: int) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import math
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -63,23 +63,12 @@ class Preprocessing:
     def built_into(self, network: Network) -> Network:
         """The network that takes RGB in 0..1."""
         scale, shift = self.scale_and_shift(network.input_shape[2])
-        first = Layer("affine", (IMAGE,), weights=scale, bias=shift)
-        network = simplified(network.with_layer_after(IMAGE, first))
-        return _taking_rgb(network) if self.bgr else network
-
-
-def _taking_rgb(network: Network) -> Network:
-    """Reversing the channels of the weights, up to the first convolution, costs nothing at run time."""
-    layers, stem = list(network.layers), network.convolutions()[0]
-    for number, layer in enumerate(layers[:stem], start=1):
-        if layer.kind == "concatenate" or network.readers[number - 1] > 1:
-            raise BitfleetError("--bgr needs a graph whose pixels go straight to one convolution")
-        if layer.weights is not None:
-            bias = layer.bias[::-1] if layer.kind == "affine" and layer.bias is not None else layer.bias
-            layers[number - 1] = replace(layer, weights=layer.weights[..., ::-1], bias=bias)
-    if layers[stem - 1].arrays[0].shape[3] != 3:
-        raise BitfleetError("--bgr needs a first convolution that reads all three colours")
-    return replace(network, layers=tuple(layers))
+        if self.bgr:
+            network = network.with_layer_after(IMAGE, Layer("gather", (IMAGE,), numbers=(2, 1, 0)))
+            scale, shift = scale[::-1], shift[::-1]
+        return simplified(
+            network.with_layer_after(IMAGE, Layer("affine", (IMAGE,), weights=scale, bias=shift))
+        )
 
 
 def _numbers(option: str, text: str | None, default: float) -> tuple[float, ...]:

@@ -21,6 +21,7 @@ Kind = Literal[
     "add",
     "multiply",
     "concatenate",  # along the channels
+    "gather",  # numbers are the channels that it takes, in their new order: a slice or a shuffle
     "pad",  # with zeros
     "max_pool",
     "average_pool",  # over the pixels that exist
@@ -69,6 +70,15 @@ class Layer:
         assert self.weights is not None and self.bias is not None
         return self.weights, self.bias
 
+    @property
+    def channels(self) -> list[int]:
+        """Those that a gather takes."""
+        return list(map(int, self.numbers))
+
+    @property
+    def is_slice(self) -> bool:
+        return self.channels == list(range(self.channels[0], self.channels[-1] + 1))
+
     def output_shape(self, shapes: list[Shape]) -> Shape:
         """From the shapes of the tensors before it. Raises ValueError if it does not fit them."""
         (height, width, channels), *others = (shapes[index] for index in self.inputs)
@@ -84,6 +94,10 @@ class Layer:
             if any(other[:2] != (height, width) for other in others):
                 raise ValueError("its inputs have different sizes")
             channels += sum(other[2] for other in others)
+        elif self.kind == "gather":
+            if not self.numbers or not set(self.numbers) <= set(range(channels)):
+                raise ValueError("it takes channels that its input lacks")
+            channels = len(self.numbers)
         elif self.kind == "convolution":
             filters, *kernel, group_channels = self.arrays[0].shape
             groups, rest = divmod(channels, group_channels)

@@ -65,6 +65,8 @@ class TorchNetwork(nn.Module):
                 return x * others[0]
             case "concatenate":
                 return torch.cat([x, *others], 1)
+            case "gather":
+                return x[:, layer.channels]
             case "pad":
                 return functional.pad(x, margins)
             case "max_pool":

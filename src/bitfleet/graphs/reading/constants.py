@@ -12,8 +12,8 @@ MOST_COMPUTED_VALUES = 2**27  # in all, so that a small file cannot unfold into 
 _LARGEST_SHAPE_ARGUMENT = 64
 OPERATORS = frozenset(
     """Add Cast CastLike Ceil Clip Concat Constant ConstantOfShape Div Equal Expand Flatten Floor Gather
-    Identity Max Min Mod Mul Neg Not Pow Range Reciprocal ReduceProd Reshape Shape Slice Sqrt Squeeze Sub
-    Transpose Unsqueeze Where""".split()  # noqa: SIM905
+    Identity Max Min Mod Mul Neg Not Pow Range Reciprocal ReduceProd Reshape Shape Slice Split Sqrt Squeeze
+    Sub Transpose Unsqueeze Where""".split()  # noqa: SIM905
 )
 
 
@@ -22,13 +22,13 @@ class Evaluator:
         self._opset = min(opset, defs.onnx_opset_version())
         self._computed = 0
 
-    def __call__(self, node: NodeProto, inputs: Mapping[str, np.ndarray]) -> np.ndarray:
+    def __call__(self, node: NodeProto, inputs: Mapping[str, np.ndarray]) -> list[np.ndarray]:
         if node.op_type == "Identity":
-            return inputs[node.input[0]]
+            return [inputs[node.input[0]]]
         if node.op_type == "Constant":
             (value,) = map(helper.get_attribute_value, node.attribute)
-            return numpy_helper.to_array(value) if node.attribute[0].name == "value" else np.asarray(value)
-        self._computed += self._output_size(node, inputs)
+            return [numpy_helper.to_array(value) if node.attribute[0].name == "value" else np.asarray(value)]
+        self._computed += self._output_size(node, inputs) * len(node.output)
         if self._computed > MOST_COMPUTED_VALUES:
             raise Unsupported(f"takes the graph's computed constants past {MOST_COMPUTED_VALUES:,} values")
 
@@ -38,8 +38,8 @@ class Evaluator:
             list(map(helper.make_empty_tensor_value_info, names)) for names in (inputs, node.output)
         )
         graph = helper.make_graph([node], "constant", given, wanted)
-        (output,) = ReferenceEvaluator(graph, opsets={"": self._opset}).run(None, dict(inputs))
-        return np.asarray(output)
+        outputs = ReferenceEvaluator(graph, opsets={"": self._opset}).run(None, dict(inputs))
+        return list(map(np.asarray, outputs))
 
     def _output_size(self, node: NodeProto, inputs: Mapping[str, np.ndarray]) -> int:
         types = {
@@ -52,7 +52,7 @@ class Evaluator:
             if value.size <= _LARGEST_SHAPE_ARGUMENT
         }
         schema = defs.get_schema(node.op_type, self._opset)
-        (output,) = shape_inference.infer_node_outputs(schema, node, types, small).values()
+        output, *_ = shape_inference.infer_node_outputs(schema, node, types, small).values()
         shape = output.tensor_type.shape
         if output.tensor_type.HasField("shape") and all(side.HasField("dim_value") for side in shape.dim):
             return math.prod(side.dim_value for side in shape.dim)

@@ -1,4 +1,4 @@
-"""Opening a user's ONNX file within limits, and finding its image input."""
+"""Opening a user's ONNX or TFLite file within limits, and finding its image input."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,12 +12,15 @@ from onnx import ModelProto, TensorProto
 from bitfleet.config.units import SIZE
 from bitfleet.errors import BitfleetError, quoted
 from bitfleet.files import StrPath
+from bitfleet.graphs.engines import import_engine
 from bitfleet.model import Shape
 
 MOST_BYTES = 512 * 2**20  # with the external data
 MOST_NODES = 10_000
 OLDEST_OPSET = 7
 STANDARD_DOMAINS = ("", "ai.onnx")
+QUANTISED = "Give the float model, from before it was quantised: bitfleet makes its own int8 network."
+_QUANTISING = ("Quant", "quant", "QLinear", "Integer", "QGemm")  # in an operator's name
 _PIXEL_TYPES = (TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.UINT8)
 _CHANNELS = (1, 3)
 _LARGEST_BATCH = 128
@@ -33,18 +36,33 @@ def load_onnx(source: StrPath | bytes) -> ModelProto:
             raise BitfleetError(f"{path} is not a file")
         _check_size(str(path), path.stat().st_size)
         name, content, folder = str(path), path.read_bytes(), path.parent.resolve()
-    try:
-        model = onnx.load_model_from_string(content)
-    except DecodeError:
-        model = ModelProto()
+    model = _parsed(name, content)
     if not (model.graph.node and model.graph.output and opset_of(model)):
-        raise BitfleetError(f"{name} is not an ONNX model, or is damaged{_other_format(content)}")
+        raise BitfleetError(f"{name} is not an ONNX or TFLite model, or is damaged{_other_format(content)}")
+    if any(sign in node.op_type for node in model.graph.node for sign in _QUANTISING):
+        raise BitfleetError(f"{name} is quantised. {QUANTISED}")
     if len(model.graph.node) > MOST_NODES:
         raise BitfleetError(f"{name} has {len(model.graph.node):,} operators; the limit is {MOST_NODES:,}")
     if opset_of(model) < OLDEST_OPSET:
         raise BitfleetError(f"{name} has opset {opset_of(model)}; export it with {OLDEST_OPSET} or later")
     _load_external_data(model, name, folder, len(content))
     return model
+
+
+def is_tflite(content: bytes) -> bool:
+    return content[4:8] == b"TFL3"
+
+
+def _parsed(name: str, content: bytes) -> ModelProto:
+    if is_tflite(content):
+        import_engine("ai_edge_litert")
+        from bitfleet.graphs.reading.tflite_model import as_onnx
+
+        return as_onnx(name, content)
+    try:
+        return onnx.load_model_from_string(content)
+    except DecodeError:
+        return ModelProto()
 
 
 def opset_of(model: ModelProto) -> int:
@@ -57,10 +75,8 @@ def _check_size(name: str, size: int) -> None:
 
 
 def _other_format(content: bytes) -> str:
-    if content[4:8] == b"TFL3":
-        return ": it is a TFLite file, which tf2onnx can convert"
     if content.startswith((b"PK", b"\x89HDF")):
-        return ": it looks like a torch or Keras file, which torch.onnx.export or tf2onnx can convert"
+        return ": it looks like a zip archive to unpack, or a torch or Keras file to export"
     if content.startswith(b"version https://git-lfs"):
         return ": it is a Git LFS pointer; run `git lfs pull`"
     return ""
@@ -129,6 +145,8 @@ def image_input(model: ModelProto) -> ImageInput:
         raise BitfleetError(f"the graph must have one input, the image; it has {len(inputs)} ({names})")
     declared = inputs[0].type.tensor_type
     sizes = [max(dimension.dim_value, 0) for dimension in declared.shape.dim]  # 0 where it is free
+    if declared.elem_type == TensorProto.INT8:
+        raise BitfleetError(f"the graph takes quantised pixels. {QUANTISED}")
     if declared.elem_type not in _PIXEL_TYPES:
         raise BitfleetError("the graph's input must be float32, float16 or uint8 pixels")
     if len(sizes) != 4 or (sizes[1] in _CHANNELS) == (sizes[3] in _CHANNELS):

@@ -69,6 +69,13 @@ def _arithmetic(builder: Builder, node: Node) -> View:
     return builder.affine(x, 1.0, constant)
 
 
+def _sum(builder: Builder, node: Node) -> View:
+    total, *others = sorted(node.inputs, key=lambda value: not isinstance(value, View))
+    for other in others:
+        total = _arithmetic(builder, Node("Add", [total, other], {}))
+    return builder.affine(total, 1 / len(node.inputs) if node.operator == "Mean" else 1.0)
+
+
 def _clip(builder: Builder, x: View, low: Any = -math.inf, high: Any = math.inf) -> View:
     if isinstance(low, View) or isinstance(high, View) or np.size(low) != 1 or np.size(high) != 1:
         raise Unsupported("has a limit that is not one number")
@@ -76,8 +83,10 @@ def _clip(builder: Builder, x: View, low: Any = -math.inf, high: Any = math.inf)
 
 
 def _limit(builder: Builder, node: Node) -> View:
-    x, limit = sorted(node.inputs, key=lambda value: not isinstance(value, View))
-    return _clip(builder, x, low=limit) if node.operator == "Max" else _clip(builder, x, high=limit)
+    x, *limits = sorted(node.inputs, key=lambda value: not isinstance(value, View))
+    for limit in limits:
+        x = _clip(builder, x, low=limit) if node.operator == "Max" else _clip(builder, x, high=limit)
+    return x
 
 
 def _concatenate(builder: Builder, node: Node) -> View:
@@ -135,10 +144,12 @@ def _shape(_: Builder, node: Node) -> np.ndarray:
 
 
 HANDLERS: dict[str, Callable[[Builder, Node], View | np.ndarray]] = {
-    **dict.fromkeys(("Add", "Sum", "Sub", "Mul", "Div"), _arithmetic),
+    **dict.fromkeys(("Add", "Sub", "Mul", "Div"), _arithmetic),
+    **dict.fromkeys(("Sum", "Mean"), _sum),
     **dict.fromkeys(("Gemm", "MatMul"), _dense),
     **dict.fromkeys(("MaxPool", "AveragePool"), windows.pool),
-    **dict.fromkeys(("GlobalAveragePool", "GlobalMaxPool", "ReduceMean", "ReduceMax"), windows.reduce),
+    **dict.fromkeys(("GlobalAveragePool", "GlobalMaxPool"), windows.reduce),
+    **dict.fromkeys(("ReduceMean", "ReduceMax", "ReduceSum"), windows.reduce),
     **dict.fromkeys(("Reshape", "Flatten", "Squeeze", "Unsqueeze"), _reshape),
     **dict.fromkeys(("LeakyRelu", "PRelu"), _leaky),
     **dict.fromkeys(("Max", "Min"), _limit),
@@ -152,6 +163,7 @@ HANDLERS: dict[str, Callable[[Builder, Node], View | np.ndarray]] = {
     "Conv": windows.convolution,
     "HardSigmoid": _hard_sigmoid,
     "HardSwish": lambda builder, node: builder.add("hard_swish", node.x),
+    "Neg": lambda builder, node: builder.affine(node.x, -1.0),
     "Pad": windows.pad,
     "Relu": lambda builder, node: _clip(builder, node.x, low=0.0),
     "Shape": _shape,

@@ -20,6 +20,10 @@ class Unsupported(ValueError):
     """A use of an operator that no layer expresses. The message follows the operator's name."""
 
 
+class NoView(Unsupported):
+    """A rearrangement that divides the channels or the pixels."""
+
+
 @dataclass(frozen=True)
 class View:
     """`axes` names what each ONNX axis runs through: "C", "" for none, or "CHW" after flattening.
@@ -51,17 +55,17 @@ class View:
         return replace(self, axes=tuple(self.axes[index] for index in order))
 
     def reshaped(self, sizes: Sequence[int]) -> "View":
+        if math.prod(sizes) != math.prod(self.shape):
+            raise Unsupported("does not fit its input; the graph may have been exported at another size")
         remaining, axes = "".join(self.axes), []
         for size in sizes:
             taken = 0
             while taken < len(remaining) and self.length(remaining[:taken]) < size:
                 taken += 1
             if self.length(remaining[:taken]) != size:
-                raise Unsupported("splits the channels or the pixels, as attention and channel shuffles do")
+                raise NoView
             axes.append(remaining[:taken])
             remaining = remaining[taken:]
-        if remaining:
-            raise Unsupported("does not fit its input; the graph may have been exported at another size")
         return replace(self, axes=tuple(axes))
 
     def with_rank(self, rank: int) -> "View":

@@ -67,7 +67,8 @@ def reduce(builder: Builder, node: Node) -> View:
     keeps_axes = node.attributes.get("keepdims", 1)
     axes = tuple(axis for position, axis in enumerate(x.axes) if keeps_axes or position not in positions)
     window = Window(tuple(x.length(side) if side in sides else 1 for side in "HW"))
-    return _pooled(builder, "max_pool" if "Max" in node.operator else "average_pool", x, window, axes)
+    pooled = _pooled(builder, "max_pool" if "Max" in node.operator else "average_pool", x, window, axes)
+    return builder.affine(pooled, x.length(sides)) if node.operator == "ReduceSum" else pooled
 
 
 def pad(builder: Builder, node: Node) -> View:
