@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ctypes
+import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
@@ -20,9 +22,21 @@ if TYPE_CHECKING:
 LOG_LINES = 20
 
 
+def _keep_freed_memory() -> None:
+    """Stop glibc from returning each step's large buffers, whose page faults can take a third of a step.
+
+    It holds for the whole process, so only a command may do it, and never the library.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, most_mappings = -1, -4  # mallopt's M_TRIM_THRESHOLD and M_MMAP_MAX
+        ctypes.CDLL(None).mallopt(trim_threshold, 2**30)
+        ctypes.CDLL(None).mallopt(most_mappings, 0)
+
+
 @contextmanager
 def training_progress() -> Iterator[Report]:
     """A bar on a terminal, and a few lines in a log file."""
+    _keep_freed_memory()
     console = Console(stderr=True, markup=False, highlight=False)
     with Progress(console=console, disable=not console.is_terminal) as bar:
         task = bar.add_task("Training", total=1)

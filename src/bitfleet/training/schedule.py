@@ -1,7 +1,5 @@
 """The training loop that every network shares: batches, the schedule's length, and checkpoints."""
 
-import ctypes
-import platform
 import random
 import time
 from collections.abc import Callable
@@ -34,14 +32,6 @@ Report = Callable[[Status], None]
 
 def training_device() -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-
-
-def keep_freed_memory() -> None:
-    """Stop glibc from returning each step's large buffers, whose page faults can take a third of a step."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, most_mappings = -1, -4  # mallopt's M_TRIM_THRESHOLD and M_MMAP_MAX
-        ctypes.CDLL(None).mallopt(trim_threshold, 2**30)
-        ctypes.CDLL(None).mallopt(most_mappings, 0)
 
 
 def as_batch(images: NDArray[np.uint8], device: torch.device | str = "cpu") -> Tensor:
@@ -81,7 +71,6 @@ class Schedule:
 
         An existing `checkpoint` is resumed, if it was saved with the same `run`.
         """
-        keep_freed_memory()
         run = run or {}
         position = (
             load_checkpoint(checkpoint, trainable, run) if checkpoint and checkpoint.exists() else Position()
