@@ -1,9 +1,13 @@
+import re
+import shutil
+
 import numpy as np
 import pytest
 from scipy.stats import binom, binomtest
 
 from bitfleet.data import describe_dataset, load_dataset, own_data, seen_in_training, seen_in_training_note
 from bitfleet.data.accuracy import Confusion, Share, balancing_weights, is_unbalanced
+from bitfleet.data.training_record import without_paths
 from bitfleet.errors import BitfleetError
 
 
@@ -52,6 +56,20 @@ def test_own_data_is_found_from_anywhere_and_a_move_gets_a_hint(tmp_path):
     assert (own_data({}), own_data({"data": "cifar10"})) == (None, "cifar10")
     with pytest.raises(BitfleetError, match=f"If it moved to {photos}"):
         own_data({"data": str(tmp_path / "old/photos")}, tmp_path / "a.bfs")
+
+
+def test_a_folder_is_found_again_without_its_path(tmp_path, monkeypatch, cache):
+    photos, namesake = tmp_path / "alice/photos", tmp_path / "other/photos"
+    photos.mkdir(parents=True), namesake.mkdir(parents=True)
+    stored = without_paths({"data": str(photos), "training": {}})
+    assert re.fullmatch("photos#[0-9a-f]{12}", stored["data"]) and without_paths(stored) == stored
+    monkeypatch.chdir(namesake.parent)
+    assert own_data(stored) == str(photos)
+    shutil.rmtree(cache)
+    assert own_data(stored, tmp_path / "alice/runs/a.bfm") == str(photos)
+    with pytest.raises(BitfleetError, match=f"no record.*If it moved to {namesake}"):
+        own_data(stored)
+    assert without_paths({"data": r"C:\Users\alice\photos"})["data"].startswith("photos#")
 
 
 def test_only_the_camera_augmentation_has_seen_corruptions():

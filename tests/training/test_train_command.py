@@ -8,7 +8,7 @@ from PIL import Image
 
 from bitfleet import Runtime
 from bitfleet.cli.app import main
-from bitfleet.data import load_dataset
+from bitfleet.data import load_dataset, own_data
 from bitfleet.model import load_supernet
 from bitfleet.training import training
 
@@ -60,7 +60,7 @@ def test_it_tells_what_it_found_and_how_it_did_on_other_photos(bitfleet, tmp_pat
     assert text.index("red") < text.index("Wrote") < text.index(f"on {held_out} held-out images")
     assert "baseline" in text and "recall" in text
     metadata = load_supernet("net.bfs").metadata
-    assert (metadata["data"], metadata["training"]["augmentation"]) == (str(tmp_path / "photos"), "camera")
+    assert (own_data(metadata), metadata["training"]["augmentation"]) == (str(tmp_path / "photos"), "camera")
     assert sorted(path.name for path in tmp_path.iterdir()) == ["net.bfs", "photos"]
     assert bitfleet("train --data photos --size 8 --epochs 2 --out net.bfs")[0] == 2
 

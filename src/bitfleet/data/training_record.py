@@ -1,13 +1,19 @@
 """What a supernet's or model's metadata says of its training: the data, and the corruptions that it saw."""
 
+import hashlib
 import os
+import re
 from collections.abc import Iterable, Mapping
-from pathlib import Path
+from contextlib import suppress
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
+from bitfleet.data.cache_folder import cache_folder
 from bitfleet.data.loading import DATASET_NAMES
 from bitfleet.errors import BitfleetError
+from bitfleet.files import write_atomically
 
+_TAGGED_FOLDER = re.compile(r"(?P<name>.*)#(?P<tag>[0-9a-f]{12})", re.DOTALL)
 KINDS_OF_AUGMENTATION = {
     "camera": frozenset({
         "gaussian_noise", "shot_noise", "impulse_noise", "speckle_noise",
@@ -17,10 +23,32 @@ KINDS_OF_AUGMENTATION = {
 }  # fmt: skip
 
 
+def _tag(folder: str) -> str:
+    return hashlib.sha256(os.fsencode(folder)).hexdigest()[:12]
+
+
+def _place_note(tag: str) -> Path:
+    return cache_folder() / "places" / tag
+
+
+def without_paths(metadata: Mapping[str, Any]) -> dict[str, Any]:
+    """Metadata as a file may hold it, since files get shared and flashed.
+
+    The training folder's path becomes its name and a tag, which only this computer's cache can turn back.
+    """
+    folder = metadata.get("data")
+    if not isinstance(folder, str) or not re.search(r"[/\\]", folder):
+        return dict(metadata)
+    with suppress(OSError):  # without a cache, `own_data` still finds the folder if it lies nearby
+        if Path(folder).is_dir() and not _place_note(_tag(folder)).exists():
+            write_atomically(_place_note(_tag(folder)), os.fsencode(folder))
+    return {**metadata, "data": f"{PureWindowsPath(folder).name}#{_tag(folder)}"}
+
+
 def own_data(metadata: Mapping[str, Any], file: str | os.PathLike[str] | None = None) -> str | None:
     """The name or folder that a supernet or model was trained on, or None if it does not say.
 
-    A relative path is looked for here and beside `file`, the supernet's or model's own.
+    A folder is also looked for here and beside `file`, the supernet's or model's own.
     """
     stored = metadata.get("data")
     if not stored or not isinstance(stored, str):
@@ -28,12 +56,24 @@ def own_data(metadata: Mapping[str, Any], file: str | os.PathLike[str] | None = 
     if stored in DATASET_NAMES:
         return stored
     starts = [Path.cwd()] if file is None else [Path(file).absolute().parent, Path.cwd()]
-    for start in starts:
-        if (start / stored).is_dir():
-            return str(start / stored)
+    if tagged := _TAGGED_FOLDER.fullmatch(stored):
+        stored, note = tagged["name"], _place_note(tagged["tag"])
+        places = [os.fsdecode(note.read_bytes())] if note.is_file() else []
+        places += [str((above / stored).resolve()) for start in starts for above in (start, *start.parents)]
+        places = [place for place in places if _tag(place) == tagged["tag"]]
+    else:
+        places = [str(start / stored) for start in starts]
+    if found := next(filter(os.path.isdir, places), None):
+        return found
     namesakes = [start / Path(stored).name for start in starts if (start / Path(stored).name).is_dir()]
     advice = f"If it moved to {namesakes[0]}, give that" if namesakes else "Give its new place"
-    raise BitfleetError(f"The training data, {stored}, is not there any more. {advice} as the data (--data).")
+    if tagged and not places:
+        raise BitfleetError(
+            f"This computer has no record of the training data, {stored}. {advice} as --data."
+        )
+    raise BitfleetError(
+        f"The training data, {places[0]}, is not there any more. {advice} as the data (--data)."
+    )
 
 
 def seen_in_training(metadata: Mapping[str, Any], corruptions: Iterable[str]) -> tuple[str, ...]:

@@ -12,6 +12,7 @@ import safetensors.numpy
 from numpy.typing import NDArray
 
 from bitfleet.data.images import check_fit
+from bitfleet.data.training_record import without_paths
 from bitfleet.errors import BitfleetError
 from bitfleet.files import StrPath, write_atomically
 from bitfleet.model.architecture import Stem
@@ -52,7 +53,7 @@ def encode_supernet(supernet: Supernet) -> bytes:
         "fit": supernet.fit,
         "space": asdict(supernet.space),
         "labels": supernet.labels,
-        "metadata": supernet.metadata,
+        "metadata": without_paths(supernet.metadata),
     }
     tensors = {name: np.ascontiguousarray(tensor) for name, tensor in supernet.tensors.items()}
     if pretrained := supernet.pretrained:
