@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
+from scipy.special import softmax
 
 from bitfleet import families
 from bitfleet.data import load_dataset
@@ -12,6 +13,8 @@ from bitfleet.data.accuracy import Share
 from bitfleet.device_profiles.random_networks import random_network
 from bitfleet.errors import BitfleetError
 from bitfleet.evaluation import Protocol, evaluate
+from bitfleet.evaluation.method_choice import MethodChoice
+from bitfleet.evaluation.subject import Subject
 from bitfleet.ordinary.calibration import calibrated_model
 
 CLEAN = Protocol(["clean"])
@@ -84,6 +87,38 @@ def test_a_model_that_misses_the_rare_class_is_shown_up(tmp_path):
     assert sorted(mistake.file for mistake in mistakes) == [f"test/<b>crack/{n}.png" for n in range(70, 77)]
     assert [int(mistake.image.mean()) for mistake in mistakes] == list(range(70, 77))
     assert (page.count("<img "), page.count('%">70</td>'), "<b>crack" in page) == (7, 1, False)
+
+
+def test_a_threshold_trades_missed_defects_for_false_alarms(tmp_path):
+    data = photos(tmp_path, good=range(100, 128), crack=range(122, 132))
+    model = ByLevel([50, 200], ["good", "crack"])
+    result = evaluate(model, data, ["source"], CLEAN)
+    trades = json.loads(result.to_json())["methods"][0]["threshold_trades"]
+    test = load_dataset(data, model.input_shape).test
+    is_crack = test.labels == 0
+    crack = softmax(
+        Subject.of(model, "").start(MethodChoice("source", False, {}), None, 1, "cpu").run(test.images),
+        axis=1,
+    )[:, 1]
+    for step, threshold in enumerate(trades["thresholds"]):
+        assert trades["classes"]["crack"]["missed"][step] == pytest.approx(
+            np.mean(crack[is_crack] < threshold)
+        )
+        assert trades["classes"]["crack"]["false_alarms"][step] == np.mean(crack[~is_crack] >= threshold)
+    assert len(set(trades["classes"]["crack"]["missed"])) > 1 and trades["any_class"] is None
+    assert "the probability of 'crack'" in result.to_markdown() and b"What a threshold" in result.to_html()
+    assert "Lowest recall: source" in result.to_markdown()
+
+
+def test_the_weakest_of_many_classes_is_on_the_page_with_all_its_mistakes(tmp_path):
+    levels = [60 + 6 * number for number in range(30)]
+    names = [f"class{number:02}" for number in range(30)]
+    shown = {name: [level, level + 1, level + 6] for name, level in zip(names, levels, strict=True)}
+    data = photos(tmp_path, **shown | {"class29": range(37)})
+    recorded = Protocol(["clean"], order="recorded")
+    page = evaluate(ByLevel(levels, names), data / "test", ["source"], recorded).to_html().decode()
+    assert "The weakest class is <b><bdi>class29" in page and page.count('alt="class29"') == 37
+    assert "class29" in page.partition('class="matrix"')[2].partition("</table>")[0]
 
 
 def test_an_ordinary_model_runs_on_its_own_data_and_says_what_training_saw(tmp_path):

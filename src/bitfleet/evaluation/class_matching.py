@@ -4,8 +4,10 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+from scipy.special import softmax
 
 from bitfleet.data.dataset import label_key, label_positions, some_of
 
@@ -22,10 +24,19 @@ class ClassMatching:
     def answers(self, logits: np.ndarray) -> np.ndarray:
         """Each frame's answer. Outputs with one name give the first of them, and NaN gives none, -1."""
         answers = logits.argmax(1)  # it takes NaN for the largest, and a collapsed method would score by luck
-        if self.basis == "name":
-            first = {name: output for output, name in reversed(list(enumerate(self.names)))}
-            answers = np.array([first[self.names[output]] for output in answers.tolist()], np.int64)
-        return np.where(np.isnan(logits).any(1), -1, answers)
+        return np.where(np.isnan(logits).any(1), -1, self._first_of_name[answers])
+
+    def probabilities(self, logits: np.ndarray) -> np.ndarray:
+        """Outputs with one name add up at the first of them. Logits that are not finite give zeros."""
+        sums, is_finite = np.zeros(logits.shape), np.isfinite(logits).all(1)
+        shares = softmax(logits[is_finite].astype(np.float64), axis=1)
+        np.add.at(sums, (np.flatnonzero(is_finite)[:, None], self._first_of_name), shares)
+        return sums
+
+    @cached_property
+    def _first_of_name(self) -> np.ndarray:
+        first = {name: output for output, name in reversed(list(enumerate(self.names)))}
+        return np.array([first[name] if self.basis == "name" else at for at, name in enumerate(self.names)])
 
 
 def match_by_name(names: Sequence[str], model_labels: Sequence[str], data: str) -> ClassMatching:

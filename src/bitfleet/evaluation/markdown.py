@@ -6,6 +6,8 @@ from bitfleet.config.units import SIZE
 from bitfleet.data.accuracy import CLASSES_LISTED
 from bitfleet.errors import quoted
 from bitfleet.evaluation.results import MethodResult, Results
+from bitfleet.evaluation.tally import Breakdown
+from bitfleet.evaluation.thresholds import THRESHOLDS, Trade
 
 SHORT_NAMES = {
     "gaussian_noise": "gauss",
@@ -29,6 +31,7 @@ def to_markdown(evaluation: Results) -> str:
             ["Frames recognised, in %. Idle frames and unknown objects should not be:"],
             _table(rows, 1),
         ]
+    parts += _threshold_parts(evaluation, ran)
     notes = *baseline_notes(evaluation, ran), *evaluation.notes, *failures
     return "\n\n".join("\n".join(lines) for lines in (*parts, map(_escaped, notes))) + "\n"
 
@@ -77,7 +80,7 @@ def baseline_notes(evaluation: Results, ran: list[MethodResult]) -> list[str]:
         note += f" Not clearly better than that: {', '.join(weak)}."
     worst = ((result.method, *min(result.recall.items(), key=lambda item: item[1])) for result in ran)
     lowest = "; ".join(f"{method} {share:.1%} on {quoted(name)}" for method, name, share in worst)
-    return [note] if evaluation.is_unbalanced else [note, f"Lowest recall: {lowest}."]
+    return [note, f"Lowest recall: {lowest}."]
 
 
 def _recall_rows(evaluation: Results, ran: list[MethodResult]) -> list[list[str]]:
@@ -94,6 +97,43 @@ def _recall_rows(evaluation: Results, ran: list[MethodResult]) -> list[list[str]
             [name, f"{images[name]:,}", *(_percent(recall[name]) for recall in recalls)]
             for name in images
             if name in listed
+        ),
+    ]
+
+
+def watched_class(breakdown: Breakdown) -> str:
+    """The one most likely to need a threshold: the weakest, but of two the rarer."""
+    present = breakdown.weakest_first
+    return breakdown.names[min(present, key=lambda at: breakdown.images[at] if len(present) == 2 else 0)]
+
+
+def _threshold_parts(evaluation: Results, ran: list[MethodResult]) -> list[list[str]]:
+    """Only where the largest logit is seldom the right rule: few or unbalanced classes, or empty frames."""
+    if (first := evaluation.breakdown) is None:
+        return []
+    breakdowns = {result.method: result.breakdown for result in ran if result.breakdown}
+    alarms: dict[str, dict[str, Trade | None]] = {}
+    if evaluation.is_unbalanced or len(first.recalls) == 2:
+        name = watched_class(first)
+        alarms[quoted(name)] = {method: each.trades.get(name) for method, each in breakdowns.items()}
+    alarms["any class"] = {method: each.object_trade for method, each in breakdowns.items()}
+    parts = []
+    for subject, trades in alarms.items():
+        if shown := {method: trade for method, trade in trades.items() if trade}:
+            title = f"A threshold on the probability of {subject}. Missed / false alarms, in %:"
+            parts += [[_escaped(title)], _table(trade_rows(shown), 0)]
+    return parts
+
+
+def trade_rows(trades: dict[str, Trade]) -> list[list[str]]:
+    return [
+        ["threshold", *trades],
+        *(
+            [
+                f"{threshold:g}",
+                *(f"{_percent(missed[step])} / {_percent(false[step])}" for missed, false in trades.values()),
+            ]
+            for step, threshold in enumerate(THRESHOLDS)
         ),
     ]
 

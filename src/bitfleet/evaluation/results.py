@@ -8,6 +8,7 @@ from typing import Any
 from bitfleet.data import CLEAN
 from bitfleet.data.accuracy import UNBALANCED_RATIO, Share
 from bitfleet.evaluation.tally import Breakdown
+from bitfleet.evaluation.thresholds import THRESHOLDS
 
 FORMAT_VERSION = 1
 CORRUPTED = "corrupted"
@@ -55,6 +56,16 @@ class MethodResult:
             return {}
         return {breakdown.names[label]: share.value for label, share in breakdown.recalls.items()}
 
+    @property
+    def threshold_trades(self) -> dict[str, Any] | None:
+        if (breakdown := self.breakdown) is None:
+            return None
+        return {
+            "thresholds": THRESHOLDS,
+            "classes": {name: trade._asdict() for name, trade in breakdown.trades.items()},
+            "any_class": breakdown.object_trade and breakdown.object_trade._asdict(),
+        }
+
 
 @dataclass(frozen=True)
 class Results:
@@ -91,7 +102,7 @@ class Results:
         return f"Accuracy in % of {self.model} on {self.data}{doubt}."
 
     def to_json(self) -> str:
-        derived = "mean_accuracy", "interval", "balanced_accuracy", "recall"
+        derived = "mean_accuracy", "interval", "balanced_accuracy", "recall", "threshold_trades"
         keys = [*(each.name for each in fields(MethodResult) if each.name != "breakdowns"), *derived]
         methods = [{key: getattr(result, key) for key in keys} for result in self.methods]
         record = {**vars(self), "methods": methods, "majority_baseline": self.majority_baseline}

@@ -50,9 +50,7 @@ def score(
             correct += np.bincount(columns[is_scored & (answers == chunk.labels)], minlength=width)
             scored += np.bincount(columns[is_scored], minlength=width)
             for condition, tally in tallies.items():
-                tally.add(
-                    chunk, np.flatnonzero(is_scored & (conditions[columns] == condition)), logits, answers
-                )
+                tally.add(chunk, conditions[columns] == condition, logits, answers)
             if recognised is not None:
                 others = [chunk.contents == Content.IDLE, chunk.contents == Content.UNKNOWN, is_scored]
                 kinds = np.select(others, ["idle", "unknown", conditions[columns]], "")

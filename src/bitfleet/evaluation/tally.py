@@ -5,21 +5,29 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bitfleet.data import Chunk, Stream
+from bitfleet.data import UNLABELLED, Chunk, Content, Stream
 from bitfleet.data.accuracy import Confusion, Share
 from bitfleet.evaluation.eval_data import EvalData
+from bitfleet.evaluation.thresholds import AlarmCounts, Trade
 
-MISTAKES_KEPT = 24
 
-
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, slots=True)
 class Mistake:
     confidence: float
     label: str
     answer: str
-    domain: str
     file: str | None
-    image: np.ndarray
+    stream: Stream
+    frame: int
+
+    @property
+    def domain(self) -> str:
+        return self.stream.domains[self.stream.domains_at(np.array([self.frame]))[0]].name
+
+    @property
+    def image(self) -> np.ndarray:
+        """Made again, as few are ever shown."""
+        return self.stream.take(np.array([self.frame])).images[0]
 
 
 @dataclass(frozen=True)
@@ -29,7 +37,9 @@ class Breakdown:
     names: tuple[str, ...]
     confusion: Confusion
     images: np.ndarray  # different ones for each class, however many frames showed them
-    mistakes: tuple[Mistake, ...]  # the most confident first
+    mistakes: tuple[Mistake, ...]  # one for each image that was ever got wrong, the most confident first
+    trades: dict[str, Trade]  # for an alarm on one class
+    object_trade: Trade | None  # for an alarm on any class, against idle frames and unknown objects
 
     @property
     def recalls(self) -> dict[int, Share]:
@@ -39,39 +49,41 @@ class Breakdown:
             for label, share in self.confusion.recalls.items()
         }
 
+    @property
+    def weakest_first(self) -> list[int]:
+        recalls = self.confusion.recalls
+        return sorted(recalls, key=lambda label: recalls[label].value)
+
 
 class Tally:
-    """The scored frames of one condition."""
+    """The frames of one condition."""
 
     def __init__(self, stream: Stream, data: EvalData) -> None:
         self._stream, self._data = stream, data
         self._pairs: Counter[tuple[int, int]] = Counter()
         self._is_shown = np.zeros(len(stream.source.labels), bool)
         self._worst: dict[int, Mistake] = {}  # by the source's row, so that no image appears twice
+        self._class_alarms, self._object_alarms = AlarmCounts(len(data.classes.names)), AlarmCounts(1)
 
-    def add(self, chunk: Chunk, places: np.ndarray, logits: np.ndarray, answers: np.ndarray) -> None:
-        """Counts the chunk's frames at these places."""
-        labels, answers, rows = (
-            chunk.labels[places],
-            answers[places],
-            self._stream.rows_at(chunk.frames[places]),
-        )
+    def add(self, chunk: Chunk, is_own: np.ndarray, logits: np.ndarray, answers: np.ndarray) -> None:
+        """Counts the chunk's frames for which `is_own` is set."""
+        probabilities, is_scored = self._data.classes.probabilities(logits), chunk.labels != UNLABELLED
+        known = is_own & (is_scored | (chunk.contents != Content.OBJECT))
+        is_due = chunk.labels[known, None] == np.arange(probabilities.shape[1])
+        self._class_alarms.add(probabilities[known], is_due)
+        self._object_alarms.add(probabilities[known].max(1, keepdims=True), is_scored[known, None])
+
+        places = np.flatnonzero(is_own & is_scored)
+        labels, answers, frames = chunk.labels[places], answers[places], chunk.frames[places]
+        rows, confidences = self._stream.rows_at(frames), probabilities[places].max(1)
         self._pairs.update(zip(labels.tolist(), answers.tolist(), strict=True))
         self._is_shown[rows] = True
-
-        wrong = np.flatnonzero((answers != labels) & np.isfinite(logits[places]).all(1))
-        own = logits[places[wrong]].astype(np.float64)
-        confidences = 1 / np.exp(own - own.max(1, keepdims=True)).sum(1)
         names, files = self._data.classes.names, self._data.files
-        for index in np.argsort(-confidences)[: 4 * MISTAKES_KEPT]:
-            frame, row, confidence = wrong[index], int(rows[wrong[index]]), float(confidences[index])
+        for at in np.flatnonzero((answers != labels) & (confidences > 0)):
+            row, confidence = int(rows[at]), float(confidences[at])
             if row not in self._worst or self._worst[row].confidence < confidence:
-                domain = self._stream.domains[chunk.domains[places[frame]]].name
-                self._worst[row] = Mistake(
-                    confidence, names[labels[frame]], names[answers[frame]], domain,
-                    files[row] if files else None, chunk.images[places[frame]].copy(),
-                )  # fmt: skip
-        self._worst = dict(sorted(self._worst.items(), key=lambda item: -item[1].confidence)[:MISTAKES_KEPT])
+                file, label, answer = files[row] if files else None, names[labels[at]], names[answers[at]]
+                self._worst[row] = Mistake(confidence, label, answer, file, self._stream, int(frames[at]))
 
     def breakdown(self) -> Breakdown | None:
         if not self._pairs:
@@ -87,5 +99,7 @@ class Tally:
             tuple(names[output] for output in occurring),
             Confusion(counts),
             images,
-            tuple(self._worst.values()),
+            tuple(sorted(self._worst.values(), key=lambda mistake: -mistake.confidence)),
+            {names[output]: trade for output in occurring if (trade := self._class_alarms.trade(output))},
+            self._object_alarms.trade(0),
         )

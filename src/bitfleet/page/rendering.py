@@ -31,5 +31,5 @@ def image_uri(pixels: NDArray[np.uint8], longest_side: int = 48) -> str:
     image = Image.fromarray(pixels[:, :, 0] if pixels.shape[2] == 1 else pixels)
     image.thumbnail((longest_side, longest_side))
     file = io.BytesIO()
-    image.save(file, "PNG")
-    return "data:image/png;base64," + base64.b64encode(file.getvalue()).decode()
+    image.save(file, "WEBP", quality=90, lossless=max(image.size) <= 48)  # small ones are enlarged
+    return "data:image/webp;base64," + base64.b64encode(file.getvalue()).decode()
