@@ -18,7 +18,8 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from bitfleet import families
+from bitfleet import Runtime, families
+from bitfleet.device_profiles import ordinary_profiler as profiler
 from bitfleet.device_profiles.random_networks import untrained_model
 from bitfleet.exporter.ordinary_graphs import add_adaptive_classifier, add_frozen_classifier
 from bitfleet.exporter.self_check import as_input, object_images
@@ -29,7 +30,7 @@ from bitfleet.graphs.replay import new_graph
 from bitfleet.importer.preprocessing import USUAL
 from bitfleet.method_reference import DEFAULT_METHOD
 from bitfleet.method_reference.constants import RULE
-from bitfleet.ordinary import OrdinaryModel, OrdinaryRuntime, profiler
+from bitfleet.ordinary import OrdinaryModel
 
 NETWORKS = {
     "mobilenetv4_conv_small": (96, 128, 160, 224),
@@ -93,7 +94,7 @@ def speed_row(own_graph: bytes, model: OrdinaryModel) -> str:
         (own, [{"x": np.ascontiguousarray(IMAGENET(image).transpose(2, 0, 1)[None])} for image in images]),
         (still, [{"image": image} for image in pixels]),
         (feed_back, pixels),
-        (OrdinaryRuntime(model).step, list(images)),
+        (Runtime(model).step, list(images)),
     ]
     # A device runs one graph, so the first half of each turn only brings this one back into the caches.
     turns = np.array([[seconds_per_call(*each) for each in contenders] for _ in range(ROUNDS)])

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 from bitfleet.errors import BitfleetError
 
 if TYPE_CHECKING:
-    from bitfleet.runtime import Runtime  # the other family's runtime has the same calls
+    from bitfleet.runtime import Runtime
 
 __version__ = "0.1.0"
 __all__ = ["BitfleetError", "Runtime"]
@@ -14,7 +14,7 @@ __all__ = ["BitfleetError", "Runtime"]
 def __getattr__(name: str) -> Any:
     # Imported on first use, so that `bitfleet --help` does not pay for numpy.
     if name == "Runtime":
-        from bitfleet.families import Runtime
+        from bitfleet.runtime import Runtime
 
         return Runtime
     raise AttributeError(f"module 'bitfleet' has no attribute {name!r}")

@@ -15,7 +15,7 @@ from bitfleet.errors import BitfleetError
 from bitfleet.evaluation import Protocol, evaluate
 from bitfleet.evaluation.method_choice import MethodChoice
 from bitfleet.evaluation.subject import Subject
-from bitfleet.ordinary.calibration import calibrated_model
+from bitfleet.runtime.ordinary_calibration import calibrated_model
 
 CLEAN = Protocol(["clean"])
 

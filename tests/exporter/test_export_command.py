@@ -12,8 +12,9 @@ from bitfleet.cli.app import app
 from bitfleet.data import PREPROCESSING
 from bitfleet.device_profiles.random_networks import random_network, untrained_model
 from bitfleet.errors import BitfleetError
-from bitfleet.exporter import export_graph, larq_graph, network, numpy1, read_metadata
+from bitfleet.exporter import export_graph, network, read_metadata
 from bitfleet.exporter.self_check import check_images, require_agreement
+from bitfleet.graphs import larq_graph, numpy1
 from bitfleet.graphs.onnx_graph import OnnxGraph
 from bitfleet.method_reference.constants import RULE
 from bitfleet.model import SearchSpace, random_model
@@ -42,7 +43,13 @@ def test_a_file_carries_its_labels_and_preprocessing(folder, options):
     assert ("standing in for Larq Compute Engine" in output) == (options == "larq")
     metadata = read_metadata("new/file")
     assert tuple(metadata["labels"]) == LABELS
-    assert metadata["preprocessing"] == {"height": 10, "width": 14, "colour": "RGB", "steps": PREPROCESSING}
+    assert metadata["preprocessing"] == {
+        "height": 10,
+        "width": 14,
+        "colour": "RGB",
+        "fit": "crop",
+        "steps": PREPROCESSING["crop"],
+    }
     assert ("state" in metadata["inputs"]) == ("--adaptive" in options)
 
 

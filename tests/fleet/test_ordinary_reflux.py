@@ -11,7 +11,7 @@ from bitfleet.errors import BitfleetError
 from bitfleet.families.pretrained import graph_of_any_size, network_at
 from bitfleet.model.report_file import decode_report
 from bitfleet.model.supernet import Pretrained
-from bitfleet.ordinary.calibration import calibrated_model
+from bitfleet.runtime.ordinary_calibration import calibrated_model
 
 torch = pytest.importorskip("torch")
 from bitfleet.fleet.reflux import RefluxSettings, reflux  # noqa: E402

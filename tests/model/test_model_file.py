@@ -67,7 +67,7 @@ def test_a_model_comes_back_as_it_was_saved(tmp_path, calibrated):
 
 def test_a_binary_weight_takes_one_bit():
     weights = sum(layer.weight_count for layer in MODEL.architecture.layers)
-    assert 8 * (tensor_start("text") - tensor_start("binary_weights")) == weights
+    assert 8 * (tensor_start("text") - tensor_start("body")) == weights
 
 
 def test_the_core_reads_the_labels_and_accepts_a_file_without_them():
@@ -88,15 +88,18 @@ DAMAGE = {
     "grown": lambda: CONTENT + b"\n",
     "one bit": lambda: CONTENT[:999] + bytes([CONTENT[999] ^ 4]) + CONTENT[1000:],
     "line endings": lambda: CONTENT.replace(b"\n", b"\r\n"),
-    "newer": lambda: patched(4, "<I", 3),
+    "newer": lambda: patched(4, "<I", 4),
     "no header": lambda: resealed(CONTENT[:40]),
     "no weights": lambda: resealed(CONTENT[:5000]),
     "too few labels": lambda: resealed(CONTENT[: tensor_start("text")] + b"one\0{}"),
-    "no height": lambda: patched(16, "<I", 0),
-    "many classes": lambda: patched(28, "<I", 2**32 - 1),
-    "no stride": lambda: patched(40, "<I", 0),
-    "many blocks": lambda: patched(52, "<I", 2**31),
-    "no groups": lambda: patched(64, "<I", 0),
+    "no height": lambda: patched(48, "<I", 0),
+    "many classes": lambda: patched(60, "<I", 2**32 - 1),
+    "no stride": lambda: patched(72, "<I", 0),
+    "many blocks": lambda: patched(84, "<I", 2**31),
+    "no groups": lambda: patched(96, "<I", 0),
+    "no such body": lambda: patched(24, "<I", 9),
+    "no such fit": lambda: patched(28, "<I", 2),
+    "many lessons": lambda: patched(40, "<I", 2**32 - 1),
     "nan": lambda: patched(tensor_start("gamma"), "<f", np.nan),
     "infinite": lambda: patched(tensor_start("spread"), "<f", np.inf),
     "negative variance": lambda: patched(tensor_start("variance"), "<f", -1),

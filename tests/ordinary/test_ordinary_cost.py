@@ -3,10 +3,11 @@ import pytest
 
 from bitfleet import BitfleetError, families
 from bitfleet.device_profiles import catalogue_names, load_profile, save_profile
+from bitfleet.device_profiles import ordinary_profiler as profiler
 from bitfleet.device_profiles.ordinary_cost import DEFAULT_COSTS_IN_MACS, adapting_work, price_ms
 from bitfleet.device_profiles.ordinary_rates import OrdinaryRates
 from bitfleet.device_profiles.random_networks import STYLES, random_network
-from bitfleet.ordinary import OrdinaryArchitecture, profiler
+from bitfleet.ordinary import OrdinaryArchitecture
 from bitfleet.ordinary.taps import choose_taps
 
 

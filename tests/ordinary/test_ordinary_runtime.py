@@ -9,13 +9,16 @@ import numpy as np
 import pytest
 
 from bitfleet import BitfleetError, Runtime, families
-from bitfleet.cli.ordinary_description import describe_model, describe_state
+from bitfleet.cli.description import describe
 from bitfleet.data import IDLE_KINDS, Split
 from bitfleet.data.backdrops import idle_frames
 from bitfleet.device_profiles.random_networks import random_network, untrained_model
+from bitfleet.model.container import seal
 from bitfleet.model.report_file import decode_report
 from bitfleet.ordinary import model_file
+from bitfleet.ordinary.head import split_head
 from bitfleet.runtime import WORK
+from bitfleet.runtime.float_body import FloatBody
 
 
 def test_the_file_keeps_the_whole_model(model, source, tmp_path):
@@ -30,7 +33,7 @@ def test_the_file_keeps_the_whole_model(model, source, tmp_path):
     )
     np.testing.assert_array_equal(Runtime(path).run(source[0][:40]), Runtime(model).run(source[0][:40]))
     assert 1 <= model_file.flash_bytes(model.architecture) / path.stat().st_size < 1.1
-    assert json.loads(json.dumps(describe_model(path)))["architecture"] == "colours@24"
+    assert json.loads(json.dumps(describe(str(path))))["architecture"] == "colours@24"
 
 
 def test_damage_anywhere_and_a_newer_format_are_refused(model):
@@ -44,14 +47,50 @@ def test_damage_anywhere_and_a_newer_format_are_refused(model):
         with pytest.raises(BitfleetError, match=r"damaged|newer"):
             families.load_model(content)
     with pytest.raises(BitfleetError, match="newer bitfleet"):
-        families.load_model(whole[:4] + b"\2" + whole[5:])
-    for wrong in (
-        replace(model, labels=("one",)),
-        replace(model, taps=(99,)),
-        replace(model, taps=model.taps[:1]),
-    ):
-        with pytest.raises(BitfleetError, match="do not fit together"):
-            families.load_model(families.encode_model(wrong))
+        families.load_model(whole[:4] + b"\4" + whole[5:])
+    with pytest.raises(BitfleetError, match="one label for each class"):
+        families.encode_model(replace(model, labels=("one",)))
+    with pytest.raises(BitfleetError, match="tables do not match"):
+        families.encode_model(replace(model, taps=model.taps[:1]))
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        (b"[[3, 3], [2, 2]", b"[[3, 3],[1.5,2]"),
+        (b'": [24, 24, 3], ', b'":[1e9,24,3],   '),
+        (b'"taps": [', b'"taps":[-'),
+    ],
+)
+def test_impossible_sizes_under_a_valid_checksum_are_refused(model, old, new):
+    content = families.encode_model(model)[16:]
+    at = content.index(old)
+    changed = seal(b"BFMD", 3, content[:at] + new + content[at + len(old) :])
+    assert len(changed) == len(content) + 16
+    with pytest.raises(BitfleetError, match="do not fit together"):
+        Runtime(changed)
+
+
+def test_what_interrupts_the_engine_reaches_the_caller_and_teaches_nothing(model, streams, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    runtime = Runtime(model)
+    before = runtime.state_bytes()
+    monkeypatch.setattr(FloatBody, "forward", interrupt)
+    for call in runtime.run, runtime.predict, lambda images: runtime.step(images[0]):
+        with pytest.raises(KeyboardInterrupt):
+            call(streams.clean[:3])
+    assert runtime.state_bytes() == before
+
+
+def test_features_and_the_adapted_model_are_those_of_the_runtime(model, streams):
+    runtime, (_, weights, bias) = Runtime(model), split_head(model.network)
+    runtime.run(streams.shifted)
+    logits = runtime.predict(streams.shifted[:40])
+    np.testing.assert_allclose(runtime.features(streams.shifted[:40]) @ weights.T + bias, logits, atol=1e-4)
+    baked = Runtime(runtime.adapted_model(), "source").predict(streams.shifted[:40])
+    assert np.mean(baked.argmax(1) == logits.argmax(1)) >= 0.9
 
 
 def test_adapting_undoes_a_shift_and_leaves_clean_photos_alone(model, streams):
@@ -86,7 +125,7 @@ def test_the_calls_agree_with_each_other(model, streams, method, tmp_path):
         assert runtime.recognised == recognised[index]
     runtime.save_state(tmp_path / "state")
     resumed = Runtime.from_state(model, tmp_path / "state")
-    assert resumed.method == describe_state(tmp_path / "state")["method"] == method
+    assert resumed.method == describe(str(tmp_path / "state"))["method"] == method
     np.testing.assert_array_equal(resumed.run(images[30:]), logits[30:])
     assert decode_report(resumed.report_bytes("gate")).counts.frames == 60
 
@@ -115,7 +154,7 @@ def test_a_refused_state_changes_nothing(model, streams):
         (Runtime(other).state_bytes(), "another model"),
         (Runtime(model, "source").state_bytes(), "by the method source"),
         (before[:-4], "damaged"),
-        (b"BFST" + before[4:], "not a bitfleet state"),
+        (b"BFMD" + before[4:], "not a bitfleet state"),
     ]:
         with pytest.raises(BitfleetError, match=cause):
             runtime.load_state(state)
@@ -126,7 +165,7 @@ def test_a_refused_state_changes_nothing(model, streams):
 def test_wrong_requests_get_one_clear_error(model):
     for options, cause in [
         ({"method": "tent"}, "Allowed: source, prior-norm"),
-        ({"kernels": "avx2"}, "unknown setting"),
+        ({"window": 4}, "unknown native prior-norm setting"),
         ({"rate": 2}, "rate must be"),
         ({"threads": 0}, "threads must be"),
         ({"ram_budget": 10**6}, "bytes of RAM"),
@@ -134,7 +173,7 @@ def test_wrong_requests_get_one_clear_error(model):
         with pytest.raises(BitfleetError, match=cause):
             Runtime(model, **options)
     runtime = Runtime(model, "source")
-    with pytest.raises(BitfleetError, match=r"takes uint8 \[24, 24, 3\]"):
+    with pytest.raises(BitfleetError, match=r"takes uint8 .* not float64 \[24, 24, 3\]"):
         runtime.step(np.zeros((24, 24, 3)))
     with pytest.raises(TypeError, match="pickled"):
         pickle.dumps(runtime)

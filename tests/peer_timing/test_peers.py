@@ -17,11 +17,11 @@ from bitfleet.errors import BitfleetError
 from bitfleet.graphs.tflite_graph import TfliteGraph
 from bitfleet.importer.preprocessing import USUAL, Preprocessing
 from bitfleet.model import Architecture, Block, Stem, random_model
-from bitfleet.ordinary.calibration import calibrated_model
 from bitfleet.peer_timing import timing
 from bitfleet.peer_timing.peer_file import PeerFile
 from bitfleet.peer_timing.peer_reading import read_peer
 from bitfleet.runtime import calibrate
+from bitfleet.runtime.ordinary_calibration import calibrated_model
 
 COLOURS = {"10": (90, 40, 30), "9": (190, 140, 130), "b": (30, 40, 90)}  # in the order of `sorted`
 SIDE = 16

@@ -88,7 +88,7 @@ def test_run_writes_a_state_and_a_report_that_inspect_ties_to_the_model(family, 
     facts, state, report = (
         json.loads(bitfleet("inspect", name, "--json").stdout) for name in ("model.bfm", "a", "door.bfr")
     )
-    assert facts["family"] == state["family"] == family
+    assert facts["family"] == family
     assert facts["fingerprint"] == state["model_fingerprint"] == report["model_fingerprint"]
     assert (report["device"], report["frames"]) == ("door", 24)
     assert not decode_report((tmp_path / "door.bfr").read_bytes()).named

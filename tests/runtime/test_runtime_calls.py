@@ -1,13 +1,18 @@
 import copy
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from bitfleet import BitfleetError
+from bitfleet.data import load_dataset
+from bitfleet.data.images import fit_images
 from bitfleet.model import Architecture, Block, Norm, Stem, random_model
 from bitfleet.runtime import METHODS, WORK, Runtime, calibrate, calibration
+from bitfleet.runtime.frames import fitted_frames
+from bitfleet.runtime.native import lib
 from bitfleet.runtime.state_parts import state_parts
 
 
@@ -107,7 +112,10 @@ def test_views_and_grey_images_without_a_channel_axis_are_taken(model, frames, n
         (lambda runtime, frames: runtime.step(frames[0].T), r"not uint8 \[3, 12, 14\]"),
         (lambda runtime, frames: runtime.step(frames[:1]), r"not uint8 \[1, 14, 12, 3\]"),
         (lambda runtime, frames: runtime.step(None), r"not object \[\]"),
-        (lambda runtime, frames: runtime.run(frames[0]), r"takes uint8 \[N, 14, 12, 3\]"),
+        (
+            lambda runtime, frames: runtime.run(frames[0]),
+            r"takes uint8 \[N, height, .* not uint8 \[14, 12, 3\]",
+        ),
         (lambda runtime, frames: runtime.predict(frames.astype(np.int8)), "not int8"),
         (lambda runtime, frames: runtime.run(frames, work=np.empty(2, WORK)), "report on 40 frames"),
     ],
@@ -173,3 +181,27 @@ def test_calibration_in_parts_uses_every_image_for_the_tables(model, noise, monk
 def test_calibration_refuses_wrong_labels(model, frames, labels):
     with pytest.raises(BitfleetError, match="label"):
         calibrate(model, frames[:2], labels)
+
+
+@pytest.mark.parametrize("fit", ["whole", "crop"])
+@pytest.mark.parametrize("size", [(48, 200, 3), (90, 31, 3), (7, 9, 3), (40, 40, 1)])
+def test_a_frame_of_any_size_is_fitted_as_the_models_photos_were(model, noise, fit, size):
+    runtime, frames = Runtime(replace(model, fit=fit), "source"), noise(3, size)
+    fitted = fitted_frames(frames, lib.bf_get_shape(runtime.handle), batch=True)
+    assert np.abs(fitted.astype(int) - fit_images(frames, runtime.input_shape, fit)).max() <= 1
+    expected = runtime.predict(fitted)
+    np.testing.assert_array_equal(runtime.run(frames), expected)
+    np.testing.assert_array_equal(runtime.step(frames[0].squeeze()), expected[0])
+    assert runtime.fit == runtime.model.fit == fit
+    assert runtime.fingerprint == Runtime(model).fingerprint
+
+
+def test_each_thread_reads_whether_its_own_frame_was_recognised():
+    runtime = Runtime(Path(__file__).parents[1] / "released/version-2/binary.bfm", "source")
+    photo = fit_images(load_dataset("fashion-mnist").held_out.images[:1], runtime.input_shape)[0]
+    runtime.step(photo)
+    with ThreadPoolExecutor(1) as other:
+        assert other.submit(lambda: runtime.recognised).result()
+        other.submit(runtime.step, np.zeros_like(photo)).result()
+        assert runtime.recognised
+        assert not other.submit(lambda: runtime.recognised).result()

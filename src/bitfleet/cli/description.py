@@ -5,21 +5,19 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from bitfleet.cli import ordinary_description as ordinary
 from bitfleet.errors import BitfleetError
-from bitfleet.model import Architecture, load_supernet, supernet_path
+from bitfleet.method_reference import method_names
+from bitfleet.model import Architecture, Model, load_supernet, supernet_path
 from bitfleet.model import report_file as report
-from bitfleet.model.model_file import MAGIC, fingerprint, load_model
 from bitfleet.model.supernet_file import bundled_supernets
-from bitfleet.ordinary.model_file import MAGIC as ORDINARY_MAGIC
-from bitfleet.ordinary.state_file import STATE_MAGIC as ORDINARY_STATE_MAGIC
+from bitfleet.model_files import MODEL_MAGICS, fingerprint, load_model
+from bitfleet.ordinary import OrdinaryModel
 from bitfleet.outputs.kinds import opening_bytes
 from bitfleet.runtime.memory import flash_bytes, plan_memory
 from bitfleet.runtime.native import KERNELS, METHODS
-from bitfleet.runtime.runtime import STATE_MAGIC, read_state
+from bitfleet.runtime.state_file import STATE_MAGICS, read_state
 
 Facts = dict[str, Any]
-_STATE_FINGERPRINT = slice(16, 20)
 _SAFETENSORS_OPENING = slice(8, 9)
 _MOST_ITEMS, _LONGEST_TEXT = 20, 200
 
@@ -30,25 +28,15 @@ def describe(name_or_path: str) -> Facts:
     if not path.is_file() and name_or_path.lower() in bundled_supernets():
         return _supernet(supernet_path(name_or_path))
     opening = opening_bytes(path)
-    if opening.startswith(MAGIC):
+    if opening.startswith(MODEL_MAGICS):
         return _model(path)
-    if opening.startswith(ORDINARY_MAGIC):
-        return ordinary.describe_model(path)
-    if opening.startswith((STATE_MAGIC, ORDINARY_STATE_MAGIC)):
+    if opening.startswith(STATE_MAGICS):
         return state_facts(path)
     if opening.startswith(report.MAGIC):
         return _report(path)
     if opening[_SAFETENSORS_OPENING] == b"{":
         return _supernet(path.absolute())
     raise BitfleetError(f"{path} is not a bitfleet model, supernet, state or report")
-
-
-def state_facts(path: Path) -> Facts:
-    return (
-        ordinary.describe_state(path)
-        if opening_bytes(path).startswith(ORDINARY_STATE_MAGIC)
-        else _state(path)
-    )
 
 
 def _costs(architecture: Architecture) -> Facts:
@@ -63,6 +51,37 @@ def _costs(architecture: Architecture) -> Facts:
 
 def _model(path: Path) -> Facts:
     model = load_model(path)
+    return {
+        "kind": "model",
+        "family": "binary" if isinstance(model, Model) else "ordinary",
+        "file_bytes": path.stat().st_size,
+        "fingerprint": f"{fingerprint(model):08x}",
+        "input": model.architecture.input_shape,
+        "fit": model.fit,
+        "labels": model.labels,
+        **(_binary_network(model) if isinstance(model, Model) else _ordinary_network(model)),
+        "metadata": model.metadata,
+    }
+
+
+def _ordinary_network(model: OrdinaryModel) -> Facts:
+    architecture = model.architecture
+    return {
+        "architecture": str(architecture),
+        "parameters": architecture.parameters,
+        "float_macs": architecture.macs,
+        "adapted_tensors": [
+            {"after_layer": tap, "shape": shape}
+            for tap, shape in zip(model.taps, architecture.tap_shapes, strict=True)
+        ],
+        "ram_bytes": [
+            {"method": method, "onnxruntime": plan_memory(architecture, method).total_bytes}
+            for method in method_names("graph")
+        ],
+    }
+
+
+def _binary_network(model: Model) -> Facts:
     architecture = model.architecture
     layers = [
         {"layer": "stem", "output": architecture.stem_shape, "macs": architecture.stem_macs},
@@ -77,18 +96,11 @@ def _model(path: Path) -> Facts:
         for method in METHODS
     ]
     return {
-        "kind": "model",
-        "family": "binary",
-        "file_bytes": path.stat().st_size,
-        "fingerprint": f"{fingerprint(model):08x}",
-        "input": architecture.input_shape,
-        "labels": model.labels,
         "calibrated": model.norms[0].class_mean is not None,
         "has_recogniser": model.recogniser is not None,
         **_costs(architecture),
         "layers": layers,
         "ram_bytes": ram,
-        "metadata": model.metadata,
     }
 
 
@@ -112,15 +124,14 @@ def _supernet(path: Path) -> Facts:
     }
 
 
-def _state(path: Path) -> Facts:
-    state, method, settings = read_state(path)
+def state_facts(path: Path) -> Facts:
+    state = read_state(path)
     return {
         "kind": "state",
-        "family": "binary",
-        "file_bytes": len(state),
-        "model_fingerprint": f"{int.from_bytes(state[_STATE_FINGERPRINT], 'little'):08x}",
-        "method": method,
-        "settings": settings,
+        "file_bytes": path.stat().st_size,
+        "model_fingerprint": f"{state.fingerprint:08x}",
+        "method": state.method,
+        "settings": state.settings,
     }
 
 

@@ -8,10 +8,9 @@ from bitfleet.device_profiles.ordinary_rates import OrdinaryRates
 from bitfleet.device_profiles.work import FrameParts
 from bitfleet.errors import BitfleetError
 from bitfleet.method_reference import UNADAPTED, find_method
-from bitfleet.ordinary.memory import plan_memory
 from bitfleet.ordinary.model import OrdinaryArchitecture
-from bitfleet.ordinary.model_file import flash_bytes
 from bitfleet.ordinary.work import Counts
+from bitfleet.runtime import flash_bytes, plan_memory
 
 # Rounded from a fit on x86, for profiles that give only the rate.
 DEFAULT_COSTS_IN_MACS = {

@@ -13,12 +13,13 @@ from bitfleet.device_profiles.ordinary_rates import OrdinaryRates
 from bitfleet.device_profiles.profile import Provenance
 from bitfleet.device_profiles.random_networks import STYLES, random_network, untrained_model
 from bitfleet.errors import BitfleetError
-from bitfleet.exporter.self_check import check_images
 from bitfleet.graphs.frame_timing import seconds_per_call
+from bitfleet.method_reference import method_names
 from bitfleet.ordinary.model import OrdinaryModel
-from bitfleet.ordinary.runtime import METHODS, OrdinaryRuntime
 from bitfleet.ordinary.work import Counts
+from bitfleet.runtime import Runtime
 
+METHODS = method_names("graph")
 TOLERANCE = 0.15
 LEAST_NETWORKS, MOST_NETWORKS = 8, 44
 CHECKED_SHARE = 0.27
@@ -73,8 +74,8 @@ def time_models(models: Iterable[OrdinaryModel], seconds_each: float) -> list[Ti
 
 
 def _frame_timer(model: OrdinaryModel, method: str) -> Callable[[], float]:
-    runtime = OrdinaryRuntime(model, method)
-    frames = list(check_images(runtime.input_shape, 5))
+    runtime = Runtime(model, method)
+    frames = list(np.random.default_rng(0).integers(256, size=(5, *runtime.input_shape), dtype=np.uint8))
     # The first frames of a turn bring the weights back into the caches.
     return lambda: min(seconds_per_call(runtime.step, frames)[2:])
 

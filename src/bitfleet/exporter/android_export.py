@@ -10,8 +10,8 @@ from bitfleet.exporter.graph_export import paths_among
 from bitfleet.exporter.metadata import describe
 from bitfleet.files import StrPath
 from bitfleet.method_reference import DEFAULT_METHOD
+from bitfleet.model_files import ModelSource
 from bitfleet.outputs import FolderKind, claim_output
-from bitfleet.runtime.runtime import ModelSource
 
 TEMPLATES = Path(__file__).with_name("android_templates")
 ANDROID_FOLDER = FolderKind("an earlier Android export", "export.json", "bitfleet Android export 1")

@@ -7,17 +7,15 @@ from bitfleet.errors import BitfleetError
 from bitfleet.exporter.c_check import check_export
 from bitfleet.exporter.c_sources import KERNEL_CONDITIONS, export_sources
 from bitfleet.exporter.device_state import starting_model
-from bitfleet.exporter.graph_export import paths_among
+from bitfleet.exporter.graph_export import paths_among, require_format
 from bitfleet.exporter.metadata import describe
 from bitfleet.files import StrPath
 from bitfleet.method_reference import DEFAULT_METHOD
-from bitfleet.model import Model
-from bitfleet.model.model_file import encode_model
+from bitfleet.model_files import AnyModel, ModelSource, encode_model
 from bitfleet.outputs import FolderKind, claim_output
 from bitfleet.runtime import Memory, Runtime
 from bitfleet.runtime.memory import make_config, plan
 from bitfleet.runtime.native import lib
-from bitfleet.runtime.runtime import ModelSource
 
 C_FOLDER = FolderKind("an earlier C export", "export.json", "bitfleet C export 1")
 
@@ -28,7 +26,8 @@ class CExport:
     A gradient method trains the blocks that fit it on a microcontroller, whatever the processor.
     """
 
-    def __init__(self, model: Model, method: str = DEFAULT_METHOD, ram_budget: int | None = None) -> None:
+    def __init__(self, model: AnyModel, method: str = DEFAULT_METHOD, ram_budget: int | None = None) -> None:
+        require_format(model, "c")
         # Metadata would cost flash, and may name the user's own folders.
         self.model_file = encode_model(replace(model, metadata={}))
         architecture = model.architecture
@@ -55,7 +54,7 @@ class CExport:
 
     def summary(self) -> list[str]:
         scalar = self.memory["scalar"]
-        blocks = len(self.runtime.architecture.blocks)
+        blocks = lib.bf_get_shape(self.runtime.handle).block_count
         training = f", training {scalar.trained_blocks} of {blocks} blocks" if scalar.trained_blocks else ""
         total = scalar.arena_bytes + self._beside_arena
         lines = [

@@ -7,21 +7,23 @@ from dataclasses import dataclass
 from typing import Any
 
 from bitfleet.errors import BitfleetError, unknown_name
+from bitfleet.exporter import ordinary_graphs
 from bitfleet.exporter.device_state import starting_model
 from bitfleet.exporter.metadata import describe, is_export
 from bitfleet.exporter.network import add_adaptive_classifier, add_classifier, add_recognising_classifier
 from bitfleet.exporter.self_check import Agreement, check_images, object_images, share_without_flips
 from bitfleet.exporter.stream_check import check_adaptive, check_frozen
 from bitfleet.files import StrPath
-from bitfleet.graphs import numpy1
+from bitfleet.graphs import numpy1, replay
 from bitfleet.graphs.engines import Engine, LiteRt, OnnxRuntime, import_engine
 from bitfleet.graphs.graph import Array, Graph
 from bitfleet.method_reference import DEFAULT_METHOD, UNADAPTED
-from bitfleet.model.model_file import fingerprint
-from bitfleet.model.prior_rule import adapted_norms, rule_tables
+from bitfleet.model import Architecture, Model
+from bitfleet.model.prior_rule import adapted_norms
+from bitfleet.model_files import ModelSource, load_model
 from bitfleet.outputs import FileKind, claim_output
 from bitfleet.runtime import Runtime
-from bitfleet.runtime.runtime import ModelSource
+from bitfleet.runtime.rule_state import tables_of
 from bitfleet.runtime.state_parts import state_parts, with_parts
 
 RUNTIMES = {
@@ -29,6 +31,8 @@ RUNTIMES = {
     "tflite": "LiteRT, tflite-micro, or tflite-runtime 2.14 with numpy<2",
     "larq": "Larq Compute Engine only: stock LiteRT lacks its operators",
 }
+ORDINARY_FORMATS = ("onnx", "tflite")
+BINARY_FORMATS = (*ORDINARY_FORMATS, "larq", "c", "android")
 CHECK_IMAGES, CHECK_OBJECTS = 48, 32
 
 
@@ -57,8 +61,6 @@ def export_graph(
     with `last_condition` also its statistics. `images`, uint8 [N, H, W, C], are checked too.
     Without `overwrite`, only an earlier export of the same format is replaced.
     """
-    from bitfleet import families  # which exports through this module
-
     if format not in RUNTIMES:
         raise unknown_name("format", format, RUNTIMES)
     if last_condition and (adaptive or state is None):
@@ -66,7 +68,7 @@ def export_graph(
     require_format(model, format)
     kind = FileKind(f"an earlier {format} export", lambda path: is_export(path, is_onnx=format == "onnx"))
     with claim_output(out, kind, inputs=paths_among(model, state), overwrite=overwrite) as output:
-        content, report = families.export_graph(
+        content, report = checked_graph(
             model, format, adaptive=adaptive, state=state, images=images, last_condition=last_condition
         )
         output.write(content)
@@ -74,13 +76,11 @@ def export_graph(
 
 
 def require_format(model: ModelSource, format: str) -> None:
-    from bitfleet import families  # which exports through this module
-
-    family = families.family_of(model)
-    if format not in family.formats:
+    formats = BINARY_FORMATS if isinstance(load_model(model), Model) else ORDINARY_FORMATS
+    if format not in formats:
         raise BitfleetError(
-            f"the {format} format is for binary models, and this one is {family.name}. "
-            f"It exports to {' and '.join(family.formats)}"
+            f"the {format} format is for binary models, and this one is ordinary. "
+            f"It exports to {' and '.join(formats)}"
         )
 
 
@@ -97,20 +97,22 @@ def checked_graph(
     images: Array | None = None,
     last_condition: bool = False,
 ) -> tuple[bytes, ExportReport]:
-    """The file of a binary model, once it has passed its check."""
+    """The file, once it has passed its check."""
     runtime = reference_runtime(model, adaptive, state, last_condition)
     content = encode_graph(runtime, format)
     with _opened(content, format) as (engine_name, engine):
 
         def check(frames: Array, share: float) -> Agreement:
             if adaptive:
-                return check_adaptive(engine, runtime, rule_tables(runtime.model), frames, share)
+                return check_adaptive(engine, runtime, tables_of(runtime.model), frames, share)
             return check_frozen(engine, runtime, frames, share)
 
-        generated = check(check_images(runtime.input_shape, CHECK_IMAGES), 1.0)
-        photo_share = share_without_flips(runtime.architecture)
+        architecture, shape = runtime.architecture, runtime.input_shape
+        is_binary = isinstance(architecture, Architecture)
+        generated = check(check_images(shape, CHECK_IMAGES if is_binary else CHECK_IMAGES // 2), 1.0)
+        photo_share = share_without_flips(architecture) if isinstance(architecture, Architecture) else 1.0
         if adaptive:
-            check(object_images(runtime.input_shape, CHECK_OBJECTS), photo_share)
+            check(object_images(shape, CHECK_OBJECTS), photo_share)
         given = None if images is None else check(images, photo_share)
     return content, ExportReport(len(content), engine_name, generated, given)
 
@@ -138,17 +140,25 @@ def reference_runtime(
 
 def encode_graph(runtime: Runtime, format: str) -> bytes:
     """The unchecked file that does what a `reference_runtime` does, from its present state."""
-    graph, model = new_graph(format), runtime.model
-    if runtime.method != UNADAPTED:
-        if format == "larq":
-            raise BitfleetError("--adaptive is for onnx and tflite; a larq file only predicts")
-        rule = add_adaptive_classifier(graph, model, runtime.settings["rate"], runtime.rule_state())
-        return graph.serialise(describe_graph(model, format, rule.describe(fingerprint(model))))
-    if adapted_norms(model):
-        add_recognising_classifier(graph, model)
+    model, rule = runtime.model, None
+    start = None if runtime.method == UNADAPTED else (runtime.settings["rate"], runtime.rule_state())
+    if start and format == "larq":
+        raise BitfleetError("--adaptive is for onnx and tflite; a larq file only predicts")
+    if isinstance(model, Model):
+        graph = new_graph(format)
+        if start:
+            rule = add_adaptive_classifier(graph, model, *start)
+        else:
+            (add_recognising_classifier if adapted_norms(model) else add_classifier)(graph, model)
     else:
-        add_classifier(graph, model)
-    return graph.serialise(describe_graph(model, format))
+        graph = layers = replay.new_graph(format)
+        if start:
+            rule = ordinary_graphs.add_adaptive_classifier(layers, model, *start)
+        else:
+            ordinary_graphs.add_frozen_classifier(layers, model)
+    return graph.serialise(
+        describe_graph(model, format, rule.describe(runtime.fingerprint) if rule else None)
+    )
 
 
 def describe_graph(model: Any, format: str, rule: dict[str, Any] | None = None) -> dict[str, Any]:

@@ -9,13 +9,13 @@ from bitfleet.data.images import PREPROCESSING
 from bitfleet.errors import BitfleetError
 from bitfleet.files import StrPath
 from bitfleet.graphs.engines import import_engine
-from bitfleet.model import Model
+from bitfleet.model_files import AnyModel
 from bitfleet.outputs.kinds import opening_bytes
 
 _ONNX_PRODUCER = b"\x12\x08bitfleet"  # the field that follows the IR version
 
 
-def describe(model: Model) -> dict[str, Any]:
+def describe(model: AnyModel) -> dict[str, Any]:
     height, width, channels = model.architecture.input_shape
     return {
         "bitfleet": __version__,
@@ -25,7 +25,8 @@ def describe(model: Model) -> dict[str, Any]:
             "height": height,
             "width": width,
             "colour": "grey" if channels == 1 else "RGB",
-            "steps": PREPROCESSING,
+            "fit": model.fit,
+            "steps": PREPROCESSING[model.fit],
         },
     }
 

@@ -4,29 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from numpy.typing import ArrayLike
 
-from bitfleet.files import StrPath
+from bitfleet.exporter.graph_export import BINARY_FORMATS
 from bitfleet.method_reference import method_names
-from bitfleet.model import Architecture, Model, Supernet, model_file
+from bitfleet.model import Architecture, Model, Supernet
 from bitfleet.model.prior_rule import head_scale
-from bitfleet.runtime import Runtime, calibrate
+from bitfleet.runtime import calibrate
 
 if TYPE_CHECKING:
     from bitfleet.device_profiles import Budget, Cost, DeviceProfile, Origin
-    from bitfleet.exporter import ExportReport
 
 
 class BinaryFamily:
     name = "binary"
     methods: Sequence[str] = method_names("native")
-    formats: Sequence[str] = ("onnx", "tflite", "larq", "c", "android")
-    runtime = Runtime
-
-    def owns(self, subject: object) -> bool:
-        return isinstance(subject, Model | Architecture) or subject == model_file.MAGIC
+    formats: Sequence[str] = BINARY_FORMATS
 
     def candidates(self, supernet: Supernet) -> Sequence[Architecture]:
         return ()  # there are millions, which a tree search walks
@@ -52,17 +47,3 @@ class BinaryFamily:
     def with_sure_margin(self, model: Model, margin: float) -> Model:
         assert model.recogniser is not None
         return replace(model, recogniser=replace(model.recogniser, sure_margin=margin / head_scale(model)))
-
-    def load(self, source: StrPath | bytes) -> Model:
-        return model_file.load_model(source)
-
-    def encode(self, model: Model) -> bytes:
-        return model_file.encode_model(model)
-
-    def fingerprint(self, model: Model) -> int:
-        return model_file.fingerprint(model)
-
-    def export(self, model: Any, format: str, **options: Any) -> tuple[bytes, ExportReport]:
-        from bitfleet.exporter.graph_export import checked_graph
-
-        return checked_graph(model, format, **options)

@@ -4,31 +4,27 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from bitfleet.errors import BitfleetError
+from bitfleet.exporter.graph_export import ORDINARY_FORMATS
 from bitfleet.families import pretrained
-from bitfleet.files import StrPath
 from bitfleet.method_reference import method_names
 from bitfleet.model import Supernet
-from bitfleet.ordinary import OrdinaryArchitecture, OrdinaryModel, OrdinaryRuntime, model_file
+from bitfleet.ordinary import OrdinaryArchitecture, OrdinaryModel
+from bitfleet.runtime.ordinary_calibration import calibrated_model
 
 if TYPE_CHECKING:
     from bitfleet.device_profiles import Budget, Cost, DeviceProfile, Origin
-    from bitfleet.exporter import ExportReport
 
 
 class OrdinaryFamily:
     name = "ordinary"
     methods: Sequence[str] = method_names("graph")
-    formats: Sequence[str] = ("onnx", "tflite")
-    runtime = OrdinaryRuntime
-
-    def owns(self, subject: object) -> bool:
-        return isinstance(subject, OrdinaryModel | OrdinaryArchitecture) or subject == model_file.MAGIC
+    formats: Sequence[str] = ORDINARY_FORMATS
 
     def candidates(self, supernet: Supernet) -> Sequence[OrdinaryArchitecture]:
         return pretrained.architectures(supernet.pretrained) if supernet.pretrained else ()
@@ -51,28 +47,14 @@ class OrdinaryFamily:
     def prepare(
         self, supernet: Supernet, architecture: OrdinaryArchitecture, images: ArrayLike, labels: ArrayLike
     ) -> OrdinaryModel:
-        from bitfleet.ordinary.calibration import calibrated_model
-
         if supernet.pretrained is None or architecture not in self.candidates(supernet):
             raise BitfleetError(f"this supernet does not hold {architecture}")
         network = pretrained.network_at(supernet.pretrained, architecture.input_shape[0])
-        return calibrated_model(architecture.name, network, supernet.labels, images, labels)
+        return replace(
+            calibrated_model(architecture.name, network, supernet.labels, images, labels), fit=supernet.fit
+        )
 
     def with_sure_margin(self, model: OrdinaryModel, margin: float) -> OrdinaryModel:
         # Rounded as the file keeps it.
         known = replace(model.tables.recogniser, sure_margin=float(np.float32(margin)))
         return replace(model, tables=replace(model.tables, recogniser=known))
-
-    def load(self, source: StrPath | bytes) -> OrdinaryModel:
-        return model_file.load_model(source)
-
-    def encode(self, model: OrdinaryModel) -> bytes:
-        return model_file.encode_model(model)
-
-    def fingerprint(self, model: OrdinaryModel) -> int:
-        return model_file.fingerprint(model)
-
-    def export(self, model: Any, format: str, **options: Any) -> tuple[bytes, ExportReport]:
-        from bitfleet.exporter.ordinary_export import checked_graph
-
-        return checked_graph(model, format, **options)

@@ -2,6 +2,8 @@
 
 import ctypes
 import platform
+import tempfile
+from pathlib import Path
 from typing import Any
 
 from bitfleet.errors import BitfleetError
@@ -16,15 +18,14 @@ def open_session(content: bytes, threads: int = 1) -> Any:
     options.intra_op_num_threads, options.inter_op_num_threads = threads, 1
     options.log_severity_level = _FATAL_ONLY
     try:
-        session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
+        # Given bytes, the session would keep them, and so a second copy of the weights.
+        with tempfile.TemporaryDirectory() as folder:
+            (path := Path(folder, "graph.onnx")).write_bytes(content)
+            return onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
     except Exception as error:  # its errors share no base class
         raise BitfleetError(
             f"ONNX Runtime cannot open the graph: {' '.join(str(error).split())[:300]}"
         ) from error
-    # The session keeps the file's bytes only to retry on another provider, and there is none.
-    session.disable_fallback()
-    session._model_bytes = None
-    return session
 
 
 def release_free_memory() -> None:

@@ -1,13 +1,16 @@
 """One network with its weights, as plain arrays."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bitfleet.method_reference.tables import Recogniser
 from bitfleet.model.architecture import Architecture
+
+if TYPE_CHECKING:
+    from bitfleet.data.dataset import Fit
 
 Floats = NDArray[np.float32]
 
@@ -59,6 +62,8 @@ class Model:
     metadata: dict[str, Any] = field(default_factory=dict)  # JSON values
     # None before calibration and in a version-1 model. See `prior_rule.rule_tables` for its logit units.
     recogniser: Recogniser | None = None
+    fit: "Fit" = "crop"
+    lessons: bytes = b""
 
 
 def initial_adapter(architecture: Architecture) -> Adapter:

@@ -107,6 +107,7 @@ class Supernet:
             self.tensors["head_weights"][:, : architecture.feature_width].copy(),
             self.tensors["head_bias"].copy(),
             initial_adapter(architecture),
+            fit=self.fit,
         )
 
     def _leading(self, name: str, width: int) -> Floats:

@@ -1,11 +1,8 @@
-"""Ordinary float networks, such as MobileNet and ResNet, as a family of models that ONNX Runtime runs.
+"""Ordinary networks, such as MobileNet and ResNet: their layers, their outline and their file.
 
 Importing this package loads neither onnx nor ONNX Runtime.
 """
 
 from bitfleet.ordinary.model import OrdinaryArchitecture, OrdinaryModel
-from bitfleet.ordinary.model_file import MAGIC
-from bitfleet.ordinary.runtime import OrdinaryRuntime
-from bitfleet.ordinary.state_file import STATE_MAGIC
 
-__all__ = ["MAGIC", "STATE_MAGIC", "OrdinaryArchitecture", "OrdinaryModel", "OrdinaryRuntime"]
+__all__ = ["OrdinaryArchitecture", "OrdinaryModel"]

@@ -2,12 +2,16 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from bitfleet.method_reference.tables import RuleTables
 from bitfleet.model import Shape
+from bitfleet.ordinary.head import has_dense_head
 from bitfleet.ordinary.network import Network
 from bitfleet.ordinary.work import forward_work, macs_of, most_live_values
+
+if TYPE_CHECKING:
+    from bitfleet.data.dataset import Fit
 
 
 @dataclass(frozen=True)
@@ -22,6 +26,7 @@ class OrdinaryArchitecture:
     work: tuple[tuple[str, int], ...]  # each unit of work in a forward pass, and its count
     most_live_values: int
     tap_shapes: tuple[Shape, ...]  # of the tensors that adapt
+    features: int  # the head's inputs
 
     @classmethod
     def of(cls, name: str, network: Network, taps: tuple[int, ...]) -> "OrdinaryArchitecture":
@@ -35,6 +40,7 @@ class OrdinaryArchitecture:
             tuple(forward_work(network).items()),
             most_live_values(network),
             tuple(network.shapes[tap] for tap in taps),
+            network.shapes[-1 - has_dense_head(network)][2],
         )
 
     @property
@@ -54,6 +60,8 @@ class OrdinaryModel:
     taps: tuple[int, ...]  # the numbers of the tensors that adapt
     tables: RuleTables
     metadata: dict[str, Any] = field(default_factory=dict)  # JSON values
+    fit: "Fit" = "crop"
+    lessons: bytes = b""
 
     @cached_property
     def architecture(self) -> OrdinaryArchitecture:

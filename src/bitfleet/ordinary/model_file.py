@@ -1,107 +1,177 @@
-"""The .bfm file of an ordinary network."""
+"""The .bfm file of an ordinary network. The C library reads its tables and its head, and Python its body."""
 
 import json
 import math
+import zlib
 from dataclasses import fields
 from typing import Any, get_args
 
 import numpy as np
+import safetensors.numpy
 
-from bitfleet.files import StrPath
+from bitfleet.errors import BitfleetError
 from bitfleet.method_reference.constants import RULE
 from bitfleet.method_reference.tables import Recogniser, RuleTables
+from bitfleet.model.container import EXTERNAL_BODY, Header, ModelReader, encode_file, lay_out
+from bitfleet.model.model_file import pack_recogniser, recogniser_floats, unpack_recogniser
 from bitfleet.model.network import Floats
-from bitfleet.ordinary.envelope import MALFORMED, Sealed, checksum, float_bytes
+from bitfleet.ordinary.head import has_dense_head, split_head
 from bitfleet.ordinary.model import OrdinaryArchitecture, OrdinaryModel
 from bitfleet.ordinary.network import Kind, Layer, Network, Window
+from bitfleet.ordinary.released_files import read_released
 
-MAGIC = b"BFMO"
-_FILE = Sealed("model", MAGIC, version=1)
+MOST_TENSOR_VALUES = 2**28
 _LAYER_ARRAYS = ("weights", "bias")
-_HEADER_BYTES_A_LAYER = 256
+_HEADER_BYTES, _HEADER_BYTES_A_LAYER = 512, 256
 
 
-def _parts(model: OrdinaryModel) -> tuple[dict[str, Any], dict[str, Floats]]:
-    """All that the logits depend on. JSON has no infinity, so a layer's numbers are text."""
+def _structure(model: OrdinaryModel) -> dict[str, Any]:
+    """JSON has no infinity, so a layer's numbers are text."""
     network = model.network
     layers = [[each.kind, each.inputs, each.window, list(map(str, each.numbers))] for each in network.layers]
-    arrays = {
-        f"{number}.{name}": array
+    return {"input_shape": network.input_shape, "layers": layers, "taps": model.taps}
+
+
+def _layer_arrays(network: Network) -> dict[str, Floats]:
+    return {
+        f"{number}.{name}": np.ascontiguousarray(array, "<f4")
         for number, layer in network.numbered()
         for name in _LAYER_ARRAYS
         if (array := getattr(layer, name)) is not None
     }
-    tables = {field.name: getattr(model.tables, field.name) for field in fields(RuleTables)}
-    tables |= vars(tables.pop("recogniser"))
-    del tables["widths"]
-    arrays |= {name: np.asarray(value, np.float32) for name, value in tables.items()}
-    return {"input_shape": network.input_shape, "layers": layers, "taps": model.taps}, arrays
-
-
-def encode_model(model: OrdinaryModel) -> bytes:
-    structure, arrays = _parts(model)
-    return _FILE.encode(
-        {"name": model.name, "labels": model.labels, "metadata": model.metadata} | structure, arrays
-    )
 
 
 def fingerprint(model: OrdinaryModel) -> int:
-    """What ties a saved state to its model: a checksum without the name, the labels and the metadata."""
-    structure, arrays = _parts(model)
-    return checksum([json.dumps(structure).encode(), *map(float_bytes, arrays.values())])
+    """A checksum of all that the logits depend on. It must stay what release 0.2 gave the same model."""
+    tables = {field.name: getattr(model.tables, field.name) for field in fields(RuleTables)}
+    tables |= vars(tables.pop("recogniser"))
+    del tables["widths"]
+    checksum = zlib.crc32(json.dumps(_structure(model)).encode())
+    for values in (*_layer_arrays(model.network).values(), *tables.values()):
+        checksum = zlib.crc32(np.ascontiguousarray(values, "<f4").data, checksum)
+    return checksum
 
 
-def _table_shapes(widths: tuple[int, ...], classes: int) -> dict[str, tuple[int, ...]]:
-    channels = sum(widths)
-    return {field.name: () for field in fields(Recogniser)} | {
-        **dict.fromkeys(("mean", "deviation", "spread", "presence_weights"), (channels,)),
-        **dict.fromkeys(("class_mean", "class_variance"), (classes, channels)),
+def header_of(architecture: OrdinaryArchitecture) -> Header:
+    first, *later = (channels for _, _, channels in architecture.tap_shapes)
+    words = [*architecture.input_shape, architecture.classes, first, 0, 0, 0, 2 + 2 * len(later)]
+    return Header(
+        words, [(width, 0, 0, 0) for width in later], body=EXTERNAL_BODY, features=architecture.features
+    )
+
+
+def _tensor_shapes(header: Header) -> dict[str, tuple[int, ...]]:
+    """In the file's order, which is that of a binary model's."""
+    classes, first = header.words[3:5]
+    channels = first + sum(block[0] for block in header.blocks)
+    return {
+        "mean": (channels,),
+        "head_weights": (classes, header.features),
+        "head_bias": (classes,),
+        "class_mean": (classes, channels),
+        "recogniser": (recogniser_floats(first, channels, classes),),
+        "deviation": (channels,),
+        "class_variance": (classes, channels),
+        "spread": (channels,),
+    }
+
+
+def encode_model(model: OrdinaryModel, *, with_body: bool = True) -> bytes:
+    """Without its body, the file serves only a runtime whose engine has the body already."""
+    network, weights, bias = split_head(model.network)
+    description = json.dumps(_structure(model) | {"name": model.name}).encode()
+    arrays: dict[str, Any] = {"description": np.frombuffer(description, np.uint8), **_layer_arrays(network)}
+    body = safetensors.numpy.save(arrays) if with_body else b""
+    header = header_of(model.architecture)._replace(fit=model.fit, body_bytes=len(body))
+    tensors = vars(model.tables) | {"head_weights": weights, "head_bias": bias}
+    tensors["recogniser"] = pack_recogniser(model.tables.recogniser)
+    if any(tensors[name].shape != shape for name, shape in _tensor_shapes(header).items()):
+        raise BitfleetError(f"this model's tables do not match its network, {model.architecture}")
+    sections = [np.asarray(tensors[name], "<f4").tobytes() for name in _tensor_shapes(header)]
+    return encode_file(header, lay_out(header, [*sections, body]), fingerprint(model), model)
+
+
+def flash_bytes(architecture: OrdinaryArchitecture) -> int:
+    """The size of a model's file without its lessons, labels and metadata, or a little more."""
+    shapes = _tensor_shapes(header_of(architecture))
+    tables = sum(math.prod(shape) for name, shape in shapes.items() if not name.startswith("head"))
+    return (
+        _HEADER_BYTES
+        + _HEADER_BYTES_A_LAYER * dict(architecture.work)["layer"]
+        + 4 * (architecture.parameters + tables)
+    )
+
+
+def decode_model(reader: ModelReader) -> OrdinaryModel:
+    header = reader.header
+    tensors: dict[str, Any] = {
+        name: reader.take("<f4", math.prod(shape)).reshape(shape).copy()
+        for name, shape in _tensor_shapes(header).items()
+    }
+    try:
+        arrays = safetensors.numpy.load(reader.take("u1", header.body_bytes).tobytes())
+    except safetensors.SafetensorError as error:
+        raise ValueError("its body is not a safetensors file") from error
+    description = json.loads(arrays.pop("description").tobytes())
+    if not all(np.isfinite(array).all() for array in (*arrays.values(), *tensors.values())):
+        raise BitfleetError("it holds a value that is not finite")
+    weights, bias, last = tensors.pop("head_weights"), tensors.pop("head_bias"), len(description["layers"])
+    if description["layers"][-1][0] == "convolution" and f"{last}.weights" not in arrays:
+        arrays |= {f"{last}.weights": weights[:, None, None], f"{last}.bias": bias}
+    network, taps = _network(description, arrays)
+    tensors["recogniser"] = unpack_recogniser(tensors["recogniser"], header.words[4], network.classes)
+    tables = RuleTables(tuple(network.shapes[tap][2] for tap in taps), **tensors)
+    model = OrdinaryModel(str(description["name"]), network, taps=taps, tables=tables, **reader.rest())
+    own = header_of(model.architecture)
+    if (own.words, own.blocks, own.features, own.body) != (*header[:2], header.features, header.body):
+        raise ValueError("the header is not the network's")
+    return model
+
+
+def decode_released(content: bytes) -> OrdinaryModel:
+    header, arrays = read_released(content)
+    (network, taps), labels = _network(header, arrays), tuple(map(str, header["labels"]))
+    widths, classes = tuple(network.shapes[tap][2] for tap in taps), network.classes
+    if len(labels) != classes:
+        raise ValueError("the labels are not the network's")
+    shapes: dict[str, tuple[int, ...]] = {
+        **dict.fromkeys(("mean", "deviation", "spread", "presence_weights"), (sum(widths),)),
+        **dict.fromkeys(("class_mean", "class_variance"), (classes, sum(widths))),
         "signature_axes": (RULE.SIGNATURE, 2 * widths[0]),
         "signature_offset": (RULE.SIGNATURE,),
         "class_shares": (classes,),
     }
+    values: dict[str, Any] = {name: arrays[name].reshape(shape).copy() for name, shape in shapes.items()}
+    names = [field.name for field in fields(Recogniser)]
+    values |= {name: arrays[name].item() for name in names if name not in shapes}
+    known = Recogniser(**{name: values.pop(name) for name in names})
+    tables = RuleTables(widths, recogniser=known, **values)
+    return OrdinaryModel(str(header["name"]), network, labels, taps, tables, dict(header["metadata"]), "crop")
 
 
-def table_bytes(architecture: OrdinaryArchitecture) -> int:
-    widths = tuple(channels for _, _, channels in architecture.tap_shapes)
-    return 4 * sum(map(math.prod, _table_shapes(widths, architecture.classes).values()))
+def _network(description: dict[str, Any], arrays: dict[str, Floats]) -> tuple[Network, tuple[int, ...]]:
+    layers = (_layer(number, entry, arrays) for number, entry in enumerate(description["layers"], start=1))
+    height, width, channels = _whole_numbers(description["input_shape"])
+    network, taps = Network((height, width, channels), tuple(layers)), _whole_numbers(description["taps"])
+    if max(map(math.prod, network.shapes)) > MOST_TENSOR_VALUES:
+        raise BitfleetError("one of its tensors would need more than 1 GiB")
+    in_body = range(1, len(network.shapes) - has_dense_head(network))
+    if network.shapes[-1][:2] != (1, 1) or not taps or list(taps) != [tap for tap in in_body if tap in taps]:
+        raise ValueError("the logits or the adapted tensors are not the network's")
+    return network, taps
 
 
-def flash_bytes(architecture: OrdinaryArchitecture) -> int:
-    """The size of a model's file without its labels and metadata, or a little more."""
-    header = _HEADER_BYTES_A_LAYER * dict(architecture.work)["layer"]
-    return header + 4 * architecture.parameters + table_bytes(architecture)
-
-
-def load_model(source: StrPath | bytes) -> OrdinaryModel:
-    header, arrays = _FILE.decode(source)
-    try:
-        layers = (_layer(number, entry, arrays) for number, entry in enumerate(header["layers"], start=1))
-        height, width, channels = map(int, header["input_shape"])
-        network = Network((height, width, channels), tuple(layers))
-        labels, taps = tuple(map(str, header["labels"])), tuple(map(int, header["taps"]))
-        if network.shapes[-1] != (1, 1, len(labels)) or list(taps) != sorted(set(taps)) or min(taps) < 1:
-            raise ValueError("the labels or the adapted tensors are not the network's")
-        tables = _tables(arrays, tuple(network.shapes[tap][2] for tap in taps), len(labels))
-        return OrdinaryModel(str(header["name"]), network, labels, taps, tables, dict(header["metadata"]))
-    except MALFORMED as error:
-        raise _FILE.refusal(source) from error
-
-
-def _tables(arrays: dict[str, Floats], widths: tuple[int, ...], classes: int) -> RuleTables:
-    # Copies, so that a runtime that keeps the tables does not keep the whole file.
-    shapes = _table_shapes(widths, classes)
-    values: dict[str, Any] = {
-        name: arrays[name].reshape(shape).copy() if shape else arrays[name].item()
-        for name, shape in shapes.items()
-    }
-    recogniser = Recogniser(**{field.name: values.pop(field.name) for field in fields(Recogniser)})
-    return RuleTables(widths, recogniser=recogniser, **values)
+def _whole_numbers(values: Any) -> tuple[int, ...]:
+    if not all(type(value) is int and value >= 0 for value in values):
+        raise ValueError("a size is not a whole number")
+    return tuple(values)
 
 
 def _layer(number: int, entry: Any, arrays: dict[str, Floats]) -> Layer:
     kind, inputs, window, numbers = entry
-    if kind not in get_args(Kind) or not all(0 <= index < number for index in inputs):
+    if kind not in get_args(Kind) or max(inputs := _whole_numbers(inputs)) >= number:
         raise ValueError(f"layer {number} is of no known kind, or reads a later one")
     weights, bias = (arrays.get(f"{number}.{name}") for name in _LAYER_ARRAYS)
-    return Layer(kind, tuple(inputs), Window(*map(tuple, window)), weights, bias, tuple(map(float, numbers)))
+    return Layer(
+        kind, inputs, Window(*map(_whole_numbers, window)), weights, bias, tuple(map(float, numbers))
+    )

@@ -65,6 +65,7 @@ def compare(model: Model, seconds: float = 5, methods: Sequence[str] | None = No
 
 def _time_layers(runtime: Runtime, images: np.ndarray) -> tuple[list[LayerTime], float]:
     architecture = runtime.architecture
+    assert isinstance(architecture, Architecture)
     nanoseconds = layer_times(runtime, images)
     bare = kernel_rates(runtime)
     macs = dict(

@@ -21,6 +21,7 @@ def declarations(header: str) -> str:
 
 builder = FFI()
 builder.cdef("".join(declarations(headers[name]) for name in TopologicalSorter(includes).static_order()))
+builder.cdef('extern "Python" bf_status bf_host_forward(void *, bf_runtime *, const uint8_t *, float *);')
 builder.set_source(
     "bitfleet.runtime._core",
     "".join(f'#include "{name}"\n' for name in headers),

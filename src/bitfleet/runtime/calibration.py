@@ -4,20 +4,19 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from bitfleet.errors import BitfleetError
 from bitfleet.method_reference import UNADAPTED
-from bitfleet.method_reference.calibration import Measured, class_tables, fit_recogniser
+from bitfleet.method_reference.calibration import Labels, Measured, class_tables, fit_recogniser
 from bitfleet.method_reference.tables import Moments
-from bitfleet.model import Architecture, Model, Norm
+from bitfleet.model import Architecture, Model, Norm, Shape
 from bitfleet.model.model_file import split_by_norm
 from bitfleet.model.network import Floats
 from bitfleet.model.prior_rule import head_scale, rule_tables, with_logits_scaled
+from bitfleet.runtime.frames import Images, as_frames
 from bitfleet.runtime.native import aligned_bytes, check, ffi, floats, lib
-from bitfleet.runtime.runtime import Runtime, as_frames
-
-Images = NDArray[np.uint8]
+from bitfleet.runtime.runtime import Runtime
 
 WORKSPACE_BYTES = 128 * 2**20
 _CACHED_IMAGES = 8  # a batch whose activations stay in the processor's cache
@@ -42,22 +41,28 @@ def measure_statistics(model: Model, images: ArrayLike) -> Model:
     return replace(model, norms=tuple(norms), recogniser=None)
 
 
+def labelled_frames(
+    images: ArrayLike, labels: ArrayLike, shape: Shape, classes: int
+) -> tuple[Images, Labels]:
+    images, labels = np.asarray(images), np.asarray(labels)
+    if labels.size == 0 or labels.shape != images.shape[:1]:
+        raise BitfleetError("calibration needs at least one image, and one label for each")
+    if labels.dtype.kind not in "iu" or labels.min() < 0 or labels.max() >= classes:
+        raise BitfleetError(f"labels must be whole numbers from 0 to {classes - 1}")
+    frames = as_frames(images, shape, batch=True).reshape(-1, *shape)
+    return frames, labels.astype(np.int64)
+
+
 def calibrate(model: Model, images: ArrayLike, labels: ArrayLike) -> Model:
     """The model with statistics, class tables and a recogniser, from uint8 images [N, H, W, C].
 
     The recogniser reads the logits, so fit the head first.
     """
     architecture = model.architecture
-    images, labels = np.asarray(images), np.asarray(labels)
-    if labels.size == 0 or labels.shape != images.shape[:1]:
-        raise BitfleetError("calibration needs at least one image, and one label for each")
-    if labels.dtype.kind not in "iu" or labels.min() < 0 or labels.max() >= architecture.classes:
-        raise BitfleetError(f"labels must be whole numbers from 0 to {architecture.classes - 1}")
-    frames = as_frames(images, architecture.input_shape, batch=True).reshape(-1, *architecture.input_shape)
-    labels = labels.astype(np.int64)
+    frames, labels = labelled_frames(images, labels, architecture.input_shape, architecture.classes)
 
     model = measure_statistics(model, frames)
-    measure = partial(_measure, Runtime(model, UNADAPTED))
+    measure = partial(_measure, model, Runtime(model, UNADAPTED))
     source = measure(frames)
     model = _with_tables(
         model, *class_tables(Moments(source.mean, source.variance), labels, architecture.classes)
@@ -95,8 +100,8 @@ def _of_even_norms(architecture: Architecture, values: Floats, end: int | None =
     return np.concatenate(split_by_norm(architecture, values)[:end:2], -1)
 
 
-def _measure(runtime: Runtime, images: Images) -> Measured:
-    model, architecture = runtime.model, runtime.architecture
+def _measure(model: Model, runtime: Runtime, images: Images) -> Measured:
+    architecture = model.architecture
     batches = (images[start : start + _CACHED_IMAGES] for start in range(0, len(images), _CACHED_IMAGES))
     moments = np.concatenate([_pass(runtime, np.ascontiguousarray(batch)) for batch in batches], 1)
     mean, square = _of_even_norms(architecture, moments, architecture.prior_norm_count)

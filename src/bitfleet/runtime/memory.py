@@ -1,13 +1,17 @@
 """What a model needs in RAM and flash, from its shape alone, as the core itself plans it."""
 
+import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Any
 
 from bitfleet.errors import BitfleetError
-from bitfleet.method_reference import DEFAULT_METHOD
+from bitfleet.method_reference import DEFAULT_METHOD, UNADAPTED, find_method
 from bitfleet.model import Architecture
+from bitfleet.model_files import AnyArchitecture
+from bitfleet.ordinary import OrdinaryArchitecture
+from bitfleet.ordinary import model_file as ordinary_file
 from bitfleet.runtime.native import (
     available_kernels,
     calibrated_shape,
@@ -30,6 +34,10 @@ ITEMS = (
     "source_copy",
 )
 _UNLIMITED = 2**63
+# ONNX Runtime's, measured as the growth of a process's resident memory; see docs/results/ordinary.md.
+_SESSION_BYTES = 19 * 2**20
+_ARENA_FACTOR = 1.8  # its arena leaves gaps, and keeps the first frame's blocks beside later frames' plan
+_MAPPING_COPIES = 3.5  # of a tensor while it is corrected, which happens in another layout
 
 
 @dataclass(frozen=True)
@@ -45,7 +53,7 @@ class Memory:
     buffers: int
     source_copy: int
     total_bytes: int
-    arena_bytes: int  # the total, less the model's own bytes where they count
+    arena_bytes: int  # the C library's: the total, less the model's own bytes and an external engine's
     trained_blocks: int  # the last blocks, whose norms a gradient method trains
     table_pixels: int = 0  # of the scalar kernels' look-up tables: 32 is fastest; 16, 8 and 0 take less RAM
 
@@ -87,8 +95,24 @@ def plan(shape: Any, config: Any, subject: object) -> Memory:
     return Memory(*[*memory.items, *totals])
 
 
+def with_float_engine(memory: Memory, architecture: OrdinaryArchitecture, method: str) -> Memory:
+    """Adds what a float body adds to a process that has already imported ONNX Runtime."""
+    values = float(architecture.most_live_values)
+    if method != UNADAPTED:
+        mapping = _MAPPING_COPIES * max(map(math.prod, architecture.tap_shapes))
+        values = max(values, math.prod(architecture.input_shape) + mapping)
+    weights, activations = 4 * architecture.parameters, round(4 * _ARENA_FACTOR * values)
+    return replace(
+        memory,
+        weights=memory.weights + weights,
+        activations=memory.activations + activations,
+        buffers=memory.buffers + _SESSION_BYTES,
+        total_bytes=memory.total_bytes + weights + activations + _SESSION_BYTES,
+    )
+
+
 def plan_memory(
-    architecture: Architecture,
+    architecture: AnyArchitecture,
     method: str = DEFAULT_METHOD,
     kernels: str | None = None,
     ram_budget: int | None = None,
@@ -103,11 +127,16 @@ def plan_memory(
     smallest plan, and its `total_bytes` is over the budget.
     """
     config = make_config(method, kernels, ram_budget, threads, weights_in_flash, settings)
-    return plan(calibrated_shape(architecture), config, architecture)
+    if isinstance(architecture, Architecture):
+        return plan(calibrated_shape(architecture), config, architecture)
+    find_method(method, "graph")
+    return with_float_engine(plan(calibrated_shape(architecture), config, architecture), architecture, method)
 
 
-def flash_bytes(architecture: Architecture) -> int:
-    """The size of a calibrated model's file, without its labels and metadata."""
+def flash_bytes(architecture: AnyArchitecture) -> int:
+    """The size of a calibrated model's file, without its lessons, labels and metadata."""
+    if not isinstance(architecture, Architecture):
+        return ordinary_file.flash_bytes(architecture)
     layout = ffi.new("bf_layout *")
     check(lib.bf_model_layout(calibrated_shape(architecture), layout), architecture)
     return layout.text

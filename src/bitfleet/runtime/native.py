@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 
 from bitfleet.errors import BitfleetError, unknown_name
 from bitfleet.method_reference import find_method
-from bitfleet.model import Architecture
-from bitfleet.model.model_file import shape_words
+from bitfleet.model import Architecture, model_file
+from bitfleet.model_files import AnyArchitecture
+from bitfleet.ordinary import model_file as ordinary_file
 from bitfleet.runtime._core import ffi, lib
 
 __all__ = ["ffi", "lib"]
@@ -47,12 +48,17 @@ def check(status: int, subject: object) -> None:
         raise BitfleetError(f"cannot use {subject}: {text(lib.bf_status_text(status))}")
 
 
-def calibrated_shape(architecture: Architecture) -> Any:
+def calibrated_shape(architecture: AnyArchitecture) -> Any:
     """The `bf_shape` of a calibrated model."""
-    if len(architecture.blocks) > lib.BF_MAX_BLOCKS:
+    if isinstance(architecture, Architecture):
+        header = model_file.header_of(architecture, architecture.adapter_rank, architecture.prior_norm_count)
+    else:
+        header = ordinary_file.header_of(architecture)
+    if len(header.blocks) > lib.BF_MAX_BLOCKS:
         check(lib.BF_BAD_SHAPE, architecture)
-    words = shape_words(architecture, architecture.adapter_rank, architecture.prior_norm_count)
-    return ffi.new("bf_shape *", [*words, architecture.blocks])
+    shape = ffi.new("bf_shape *", [*header.words, len(header.blocks), header.blocks])
+    shape.body, shape.features, shape.body_bytes = header.body, header.features, header.body_bytes
+    return shape
 
 
 def aligned_bytes(size: int) -> NDArray[np.uint8]:

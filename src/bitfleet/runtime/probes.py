@@ -1,20 +1,29 @@
 """Looking into a runtime: a block's integer sums, and where the time goes."""
 
 import time
+from typing import cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from bitfleet.errors import BitfleetError
+from bitfleet.model import Architecture
+from bitfleet.runtime.frames import as_frames
 from bitfleet.runtime.native import check, ffi, floats, lib
-from bitfleet.runtime.runtime import Runtime, as_frames
+from bitfleet.runtime.runtime import Runtime
 
 _TRIAL_SECONDS = 2e-4
 
 
+def _binary_architecture(runtime: Runtime) -> Architecture:
+    if not isinstance(runtime.architecture, Architecture):
+        check(lib.BF_NEEDS_BINARY_BODY, runtime.architecture)
+    return cast(Architecture, runtime.architecture)
+
+
 def block_sums(runtime: Runtime, block: int, values: ArrayLike) -> NDArray[np.int16]:
     """The binary convolution's sums [H, W, C], for a block's float input [H, W, C]."""
-    layer = runtime.architecture.layers[block]
+    layer = _binary_architecture(runtime).layers[block]
     values = np.ascontiguousarray(values, np.float32)
     if values.shape != layer.input_shape:
         raise BitfleetError(f"block {block} takes {layer.input_shape}, not {values.shape}")
@@ -26,7 +35,10 @@ def block_sums(runtime: Runtime, block: int, values: ArrayLike) -> NDArray[np.in
 
 
 def _layer_names(runtime: Runtime) -> list[str]:
-    return ["stem", *(f"{index + 1}: {block}" for index, block in enumerate(runtime.architecture.blocks))]
+    return [
+        "stem",
+        *(f"{index + 1}: {block}" for index, block in enumerate(_binary_architecture(runtime).blocks)),
+    ]
 
 
 def layer_times(runtime: Runtime, images: ArrayLike) -> dict[str, float]:
@@ -47,7 +59,7 @@ def kernel_rates(runtime: Runtime, trials: int = 30) -> dict[str, float]:
 
     Packing, statistics and the epilogue are left out, and the weights stay in the cache.
     """
-    architecture = runtime.architecture
+    architecture = _binary_architecture(runtime)
     macs = [architecture.stem_macs, *(layer.macs for layer in architecture.layers)]
 
     def seconds(layer: int, repeats: int) -> float:

@@ -7,14 +7,22 @@ import numpy as np
 from bitfleet.errors import BitfleetError
 from bitfleet.method_reference.constants import RULE
 from bitfleet.method_reference.prior_norm import State, correction
+from bitfleet.method_reference.tables import RuleTables
 from bitfleet.method_reference.tally import Tally
 from bitfleet.model import NORM_EPSILON, Model
 from bitfleet.model.prior_rule import adapted_norms, rule_tables
+from bitfleet.model_files import AnyModel
+from bitfleet.ordinary import OrdinaryModel
+from bitfleet.ordinary.network import Layer
 from bitfleet.runtime.state_parts import state_parts
 
 
-def read_rule_state(model: Model, saved: bytes) -> State:
-    parts, state = state_parts(saved), State.start(rule_tables(model))
+def tables_of(model: AnyModel) -> RuleTables:
+    return rule_tables(model) if isinstance(model, Model) else model.tables
+
+
+def read_rule_state(model: AnyModel, saved: bytes) -> State:
+    parts, state = state_parts(saved), State.start(tables_of(model))
     if "prior.centre" not in parts:
         raise BitfleetError("this runtime does not stand on prior-norm, so it keeps no conditions")
     for name, array in state.arrays().items():
@@ -47,3 +55,16 @@ def under_present_condition(model: Model, state: State, rate: float) -> Model:
             norm, mean=norm.mean + shift[own] * tables.deviation[own], variance=variance.clip(0)
         )
     return replace(model, norms=tuple(norms))
+
+
+def with_correcting_layers(model: OrdinaryModel, state: State, rate: float) -> OrdinaryModel:
+    """The same for an ordinary network, whose corrections become fixed layers."""
+    tables, network = model.tables, model.network
+    shift, stretch = correction(tables, state, state.centre[state.recent.argmax()], rate, RULE.ORDINARY_SHARE)
+    mapping = np.array(
+        [1 / stretch, tables.mean - (tables.mean + shift * tables.deviation) / stretch], np.float32
+    )
+    taps = tuple(tap + earlier for earlier, tap in enumerate(model.taps))
+    for tap, (scale, offset) in zip(taps, np.split(mapping, np.cumsum(tables.widths)[:-1], 1), strict=True):
+        network = network.with_layer_after(tap, Layer("affine", (tap,), weights=scale, bias=offset))
+    return replace(model, network=network, taps=taps)

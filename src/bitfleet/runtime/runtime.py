@@ -1,102 +1,131 @@
-"""A model that predicts and adapts, frame by frame, in the C core."""
+"""A model of either family that predicts and adapts, frame by frame, in the C library."""
 
 import math
 import threading
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from bitfleet.errors import BitfleetError
 from bitfleet.files import StrPath, write_atomically
-from bitfleet.method_reference import DEFAULT_METHOD
+from bitfleet.graphs.session import release_free_memory
+from bitfleet.method_reference import DEFAULT_METHOD, UNADAPTED, find_method
 from bitfleet.method_reference.prior_norm import State
 from bitfleet.method_reference.tally import Tally
-from bitfleet.model import Architecture, Model, Shape
-from bitfleet.model.model_file import encode_model, fingerprint, load_model, read_sealed
+from bitfleet.model import Model, Shape
+from bitfleet.model.container import MAGIC, name_of, read_sealed
 from bitfleet.model.network import Floats
 from bitfleet.model.report_file import decode_report, device_name_bytes, write_report
+from bitfleet.model_files import (
+    MODEL_MAGICS,
+    AnyArchitecture,
+    AnyModel,
+    ModelSource,
+    encode_model,
+    fingerprint,
+    load_model,
+)
+from bitfleet.ordinary import OrdinaryModel
+from bitfleet.ordinary import model_file as ordinary_file
 from bitfleet.runtime.baking import bake
-from bitfleet.runtime.memory import make_config, plan
-from bitfleet.runtime.native import METHODS, aligned_bytes, available_kernels, check, ffi, floats, lib
-from bitfleet.runtime.rule_state import read_rule_state, read_tally, under_present_condition
+from bitfleet.runtime.float_body import FloatBody, take_failure
+from bitfleet.runtime.frames import Images, fitted_frames
+from bitfleet.runtime.memory import make_config, plan, with_float_engine
+from bitfleet.runtime.native import aligned_bytes, available_kernels, check, ffi, floats, lib, text
+from bitfleet.runtime.rule_state import (
+    read_rule_state,
+    read_tally,
+    under_present_condition,
+    with_correcting_layers,
+)
 from bitfleet.runtime.settings import read_settings
+from bitfleet.runtime.state_file import read_state
 
-ModelSource = StrPath | bytes | Model
-STATE_MAGIC = b"BFST"
+if TYPE_CHECKING:
+    from bitfleet.data.dataset import Fit
+
 WORK = np.dtype([(name, np.uint32) for name, _ in ffi.typeof("bf_work").fields])
 _BYTES, _FLOATS = ffi.typeof("uint8_t[]"), ffi.typeof("float[]")
 _BYTES_A_CALL = 2**20
 _UINT8, _FLOAT32 = np.dtype(np.uint8), np.dtype(np.float32)
 
 
-def _name(source: object, kind: str) -> str:
-    return f"this {kind}" if isinstance(source, bytes | bytearray | memoryview | Model) else str(source)
-
-
-def read_state(source: StrPath | bytes) -> tuple[bytes, str, dict[str, Any]]:
-    """A state file's bytes, and the method and settings that it was saved under."""
-    state = read_sealed(source, STATE_MAGIC, "state")
-    config = ffi.new("bf_config *")
-    check(lib.bf_read_state_config(state, len(state), config), _name(source, "state"))
-    method = METHODS[config.method]
-    return state, method, read_settings(method, config.settings)
-
-
-def as_frames(images: ArrayLike, shape: Shape, *, batch: bool) -> NDArray[np.uint8]:
-    """Contiguous uint8 images of the given shape. Grey ones may lack their last axis."""
-    array = np.asarray(images)
-    found = array.shape[1:] if batch else array.shape
-    if array.dtype != np.uint8 or (found != shape and (*found, 1) != shape):
-        wanted = ", ".join(map(str, ["N", *shape] if batch else shape))
-        raise BitfleetError(
-            f"this model takes uint8 [{wanted}] (height, width, channels; 0 to 255), "
-            f"not {array.dtype} {list(array.shape)}"
-        )
-    return np.ascontiguousarray(array)
+def _read_model(source: ModelSource, name: str) -> tuple[bytes, OrdinaryModel | None]:
+    """What the C library reads, and the model if ONNX Runtime must run its body."""
+    if not isinstance(source, AnyModel):
+        content, shape = read_sealed(source, MODEL_MAGICS), ffi.new("bf_shape *")
+        if content.startswith(MAGIC):
+            check(lib.bf_read_shape(content, len(content), shape), name)
+            if shape.body != lib.BF_BODY_EXTERNAL:
+                return content, None
+    model = load_model(source)
+    if isinstance(model, Model):
+        return encode_model(model), None
+    return ordinary_file.encode_model(model, with_body=False), model
 
 
 class Runtime:
-    """Calls release the GIL. Several threads may share a runtime, and then take turns."""
+    """Without `method`, it has that of the saved `state`, with its settings, or else the default one.
+
+    Calls release the GIL. Several threads may share a runtime, and then take turns.
+    """
 
     def __init__(
         self,
         model: ModelSource,
-        method: str = DEFAULT_METHOD,
+        method: str | None = None,
         *,
+        state: StrPath | bytes | None = None,
         ram_budget: int | None = None,
         threads: int = 1,
         kernels: str | None = None,
         weights_in_flash: bool | None = None,
         **settings: Any,
     ) -> None:
-        config = make_config(method, kernels, ram_budget, threads, weights_in_flash, settings)
-        self.method = method
+        name = name_of(model, "model")
+        content, float_model = _read_model(model, name)
+        saved = None if state is None else read_state(state)
+        if saved and method in (None, saved.method):  # `load_state` refuses another, and names both
+            method, settings = saved.method, saved.settings | settings
+        self.method = DEFAULT_METHOD if method is None else method
+        if float_model and not saved:
+            find_method(self.method, "graph")
+        config = make_config(self.method, kernels, ram_budget, threads, weights_in_flash, settings)
         self.kernels = kernels or available_kernels()[-1]
-        self.settings = read_settings(method, config.settings)
+        self.settings = read_settings(self.method, config.settings)
         if self.kernels not in available_kernels():
             raise BitfleetError(
                 f"this processor runs {', '.join(available_kernels())} kernels, not {kernels}"
             )
 
-        name = _name(model, "model")
-        content = encode_model(model) if isinstance(model, Model) else read_sealed(model)
         self._file = aligned_bytes(len(content))
         self._file[:] = np.frombuffer(content, np.uint8)
-        file, shape = ffi.from_buffer(self._file), ffi.new("bf_shape *")
-        check(lib.bf_read_shape(file, len(content), shape), name)
-        self.input_shape: Shape = (shape.height, shape.width, shape.channels)
-        self.classes: int = shape.classes
-        self._feature_width: int = shape.blocks[shape.block_count - 1].width
+        file, self._shape = ffi.from_buffer(self._file), ffi.new("bf_shape *")
+        check(lib.bf_read_shape(file, len(content), self._shape), name)
+        self.input_shape: Shape = (self._shape.height, self._shape.width, self._shape.channels)
+        self.classes: int = self._shape.classes
+        self.fit: Fit = "whole" if self._shape.fit == lib.BF_FIT_WHOLE else "crop"
 
-        self.memory = plan(shape, config, name)
+        self.memory = plan(self._shape, config, name)
+        if float_model:
+            self.memory = with_float_engine(self.memory, float_model.architecture, self.method)
         if ram_budget is not None and self.memory.total_bytes > ram_budget:
             raise BitfleetError(
-                f"{name} needs {self.memory.total_bytes:,} bytes of RAM with {method}; "
+                f"{name} needs {self.memory.total_bytes:,} bytes of RAM with {self.method}; "
                 f"the budget is {int(ram_budget):,}"
             )
-        if config.threads > 1 and (pool := lib.bf_host_open_pool(config.threads)):
+        # ONNX Runtime has a float network's weights, so they are read again only if `model` is asked for.
+        self._float_source = model if float_model else None
+        if float_model:
+            self.architecture = float_model.architecture
+            body = FloatBody(float_model, self.method != UNADAPTED, config.threads)
+            config.engine = self._engine = ffi.new_handle(body)
+            config.forward = lib.bf_host_forward
+            del float_model
+            release_free_memory()
+        elif config.threads > 1 and (pool := lib.bf_host_open_pool(config.threads)):
             config.pool = self._pool = ffi.gc(pool, lib.bf_host_close_pool)
             config.parallel_for = ffi.addressof(lib, "bf_host_parallel_for")
         self._arena = aligned_bytes(self.memory.arena_bytes)
@@ -107,56 +136,61 @@ class Runtime:
         )
         self.handle = opened[0]  # the `bf_runtime *`; hold `lock` while using it
         self.lock = threading.Lock()
+        self.fingerprint: int = lib.bf_fingerprint(self.handle)  # what ties states and reports to this model
+        self._last_step = threading.local()
+        if state is not None:
+            self.load_state(state)
 
     @classmethod
     def from_state(
         cls, model: ModelSource, state: StrPath | bytes, method: str | None = None, **options: Any
     ) -> "Runtime":
         """Resume a saved state, with the method and settings that it was saved under."""
-        _, saved_method, settings = read_state(state)
-        if method not in (None, saved_method):
-            settings = {}  # `load_state` will refuse it, and name both methods
-        runtime = cls(model, method or saved_method, **settings | options)
-        runtime.load_state(state)
-        return runtime
+        return cls(model, method, state=state, **options)
 
     @cached_property
-    def model(self) -> Model:
+    def model(self) -> AnyModel:
         """The model as it was loaded."""
-        return load_model(self._file.tobytes())
+        if self._float_source is None:
+            return load_model(self._file.tobytes())
+        model = load_model(self._float_source)
+        if fingerprint(model) != self.fingerprint:
+            raise BitfleetError(f"{name_of(self._float_source, 'model')} has changed since it was opened")
+        return model
 
-    @property
-    def architecture(self) -> Architecture:
+    @cached_property
+    def architecture(self) -> AnyArchitecture:
         return self.model.architecture
 
     @cached_property
-    def fingerprint(self) -> int:
-        """What ties states and reports to this model."""
-        return fingerprint(self.model)
-
-    @cached_property
     def labels(self) -> tuple[str, ...]:
-        return self.model.labels
+        names = (lib.bf_label(self.handle, index) for index in range(self.classes))
+        return tuple(text(name) if name else str(index) for index, name in enumerate(names))
 
     def step(self, image: ArrayLike) -> Floats:
-        """The logits of one uint8 [height, width, channels] image. The model then adapts to it."""
+        """The logits of one uint8 [height, width, channels] frame of any size. The model then adapts."""
         if not (
             type(image) is np.ndarray
             and image.dtype is _UINT8
             and image.shape == self.input_shape
             and image.flags.c_contiguous
         ):
-            image = as_frames(image, self.input_shape, batch=False)
+            image = fitted_frames(image, self._shape, batch=False)
         logits = np.empty(self.classes, _FLOAT32)
         with self.lock:
-            lib.bf_step(self.handle, ffi.from_buffer(_BYTES, image), ffi.from_buffer(_FLOATS, logits))
+            if lib.bf_step(self.handle, ffi.from_buffer(_BYTES, image), ffi.from_buffer(_FLOATS, logits)):
+                raise take_failure()
+            self._last_step.recognised = lib.bf_recognised(self.handle)
         return logits
 
     @property
     def recognised(self) -> bool:
-        """False if the last step saw an empty scene or an object of no known class, and before the first."""
+        """False if the last step saw an empty scene or an object of no known class, and before the first.
+
+        A thread that has stepped gets the answer for its own last frame.
+        """
         with self.lock:
-            return bool(lib.bf_recognised(self.handle))
+            return bool(getattr(self._last_step, "recognised", lib.bf_recognised(self.handle)))
 
     def run(
         self,
@@ -166,12 +200,12 @@ class Runtime:
         nanoseconds: NDArray[np.uint64] | None = None,
         recognised: NDArray[np.bool_] | None = None,
     ) -> Floats:
-        """One `step` for each image, as logits [N, classes].
+        """One `step` for each frame, as logits [N, classes].
 
         `work` (dtype `WORK`) and `nanoseconds` (uint64), if given, receive what each frame cost, and
         `recognised` (bool) whether it showed a known object.
         """
-        frames = as_frames(images, self.input_shape, batch=True)
+        frames = fitted_frames(images, self._shape, batch=True)
         logits = np.empty((len(frames), self.classes), np.float32)
         _check_report(work, WORK, len(frames))
         _check_report(nanoseconds, np.dtype(np.uint64), len(frames))
@@ -180,29 +214,32 @@ class Runtime:
             for part in self._parts(frames):
                 arrays = _pointer("uint8_t[]", frames, part), len(frames[part]), floats(logits[part])
                 reports = _pointer("bf_work[]", work, part), _pointer("uint64_t[]", nanoseconds, part)
-                lib.bf_host_run(self.handle, *arrays, *reports, _pointer("uint8_t[]", recognised, part))
+                if lib.bf_host_run(self.handle, *arrays, *reports, _pointer("uint8_t[]", recognised, part)):
+                    raise take_failure()
+                self._last_step.recognised = lib.bf_recognised(self.handle)
         return logits
 
     def predict(self, images: ArrayLike) -> Floats:
         """Logits [N, classes] with the present state, which does not change."""
-        return self._predict(as_frames(images, self.input_shape, batch=True), None)
+        return self._predict(fitted_frames(images, self._shape, batch=True), None)
 
     def features(self, images: ArrayLike) -> Floats:
         """The head's input [N, features] with the present state, which does not change."""
-        frames = as_frames(images, self.input_shape, batch=True)
-        features = np.empty((len(frames), self._feature_width), np.float32)
+        frames = fitted_frames(images, self._shape, batch=True)
+        features = np.empty((len(frames), lib.bf_feature_count(self.handle)), np.float32)
         self._predict(frames, features)
         return features
 
-    def _predict(self, frames: NDArray[np.uint8], features: Floats | None) -> Floats:
+    def _predict(self, frames: Images, features: Floats | None) -> Floats:
         logits = np.empty((len(frames), self.classes), np.float32)
         with self.lock:
             for part in self._parts(frames):
                 arrays = _pointer("uint8_t[]", frames, part), len(frames[part]), floats(logits[part])
-                lib.bf_host_predict(self.handle, *arrays, _pointer("float[]", features, part))
+                if lib.bf_host_predict(self.handle, *arrays, _pointer("float[]", features, part)):
+                    raise take_failure()
         return logits
 
-    def _parts(self, frames: NDArray[np.uint8]) -> list[slice]:
+    def _parts(self, frames: Images) -> list[slice]:
         """Python notices Ctrl-C only between calls, so a long batch takes several."""
         size = 1 + _BYTES_A_CALL // math.prod(self.input_shape)
         return [slice(start, start + size) for start in range(0, len(frames), size)]
@@ -211,6 +248,7 @@ class Runtime:
         """Forget everything learned, exactly."""
         with self.lock:
             lib.bf_reset(self.handle)
+            self._last_step = threading.local()
 
     def state_bytes(self) -> bytes:
         """What `save_state` writes."""
@@ -224,13 +262,15 @@ class Runtime:
 
     def load_state(self, source: StrPath | bytes) -> None:
         """Resume from a state of the same model and method. One that is refused changes nothing."""
-        state, method, _ = read_state(source)
-        name = _name(source, "state")
+        saved, name = read_state(source), name_of(source, "state")
         with self.lock:
-            status = lib.bf_load_state(self.handle, state, len(state))
-        if status == lib.BF_OTHER_METHOD:
-            raise BitfleetError(f"cannot use {name}: it was saved by the method {method}, not {self.method}")
-        check(status, name)
+            status = lib.bf_load_state(self.handle, saved.content, len(saved.content))
+            if status == lib.BF_OTHER_METHOD:
+                raise BitfleetError(
+                    f"cannot use {name}: it was saved by the method {saved.method}, not {self.method}"
+                )
+            check(status, name)
+            self._last_step = threading.local()
 
     def report_bytes(self, device: str | None = None) -> bytes:
         """What `bitfleet status` and `bitfleet reflux` read: counts and channel moments, and no image."""
@@ -254,19 +294,26 @@ class Runtime:
     def tally(self) -> Tally:
         return read_tally(self.state_bytes())
 
-    def adapted_model(self) -> Model:
+    def adapted_model(self) -> AnyModel:
         """A model that predicts, with no method, what this runtime predicts for frames like its latest."""
+        model, keeps_conditions = self.model, self.settings.get("statistics", self.method) == "prior-norm"
+        if isinstance(model, OrdinaryModel):
+            return (
+                with_correcting_layers(model, self.rule_state(), self.settings["rate"])
+                if keeps_conditions
+                else model
+            )
         norms = np.empty((4, lib.bf_norm_channels(self.handle)), np.float32)
-        head_weights = np.empty((self.classes, self._feature_width), np.float32)
+        head_weights = np.empty(model.head_weights.shape, np.float32)
         with self.lock:
             lib.bf_read_adapted(self.handle, *map(floats, norms), floats(head_weights))
-        if self.settings.get("statistics", self.method) == "prior-norm":
+        if keeps_conditions:
             # The core has the statistics of whichever image it saw last.
-            present = under_present_condition(self.model, self.rule_state(), self.settings["rate"]).norms
+            present = under_present_condition(model, self.rule_state(), self.settings["rate"]).norms
             norms[2:] = [
                 np.concatenate([getattr(norm, name) for norm in present]) for name in ("mean", "variance")
             ]
-        return bake(self.model, norms, head_weights)
+        return bake(model, norms, head_weights)
 
     def __reduce__(self) -> Any:
         raise TypeError("a Runtime cannot be copied or pickled; use Runtime.from_state(model, state_bytes())")

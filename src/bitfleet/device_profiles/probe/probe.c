@@ -129,13 +129,13 @@ static void fill_floats(uint8_t *model, uint32_t from, uint32_t to, float centre
 
 /* The values need only keep activations in an ordinary range, far from slow subnormal numbers. */
 static void write_model(uint8_t *model, const bf_shape *shape, const bf_layout *at, uint32_t *random) {
-    memcpy(model + BF_ENVELOPE_BYTES, shape, offsetof(bf_shape, blocks) + shape->block_count * sizeof *shape->blocks);
+    bf_write_header(model, shape, 0);
     fill_floats(model, at->stem_weights, at->variance, 0, 0.3f, random);
     fill_floats(model, at->gamma, at->beta, 1, 0.3f, random);
     /* Its first value is the presence bias: every frame shows something, so that every method learns. */
     fill_floats(model, at->recogniser, at->recogniser + sizeof(float), 1e4f, 0, random);
-    fill_floats(model, at->variance, at->binary_weights, 64, 16, random);
-    for (uint32_t offset = at->binary_weights; offset < at->text; offset += sizeof(uint32_t)) {
+    fill_floats(model, at->variance, at->body, 64, 16, random);
+    for (uint32_t offset = at->body; offset < at->text; offset += sizeof(uint32_t)) {
         uint32_t bits = draw(random);
         memcpy(model + offset, &bits, sizeof bits);
     }

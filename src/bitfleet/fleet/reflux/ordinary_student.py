@@ -15,7 +15,7 @@ from bitfleet.families.pretrained import graph_of_any_size
 from bitfleet.fleet.reflux.cloning import Probe
 from bitfleet.model import Supernet
 from bitfleet.ordinary import OrdinaryModel
-from bitfleet.ordinary.calibration import calibrated_model
+from bitfleet.runtime.ordinary_calibration import calibrated_model
 from bitfleet.search.images import divide
 from bitfleet.training.schedule import as_batch
 from bitfleet.training.trainable import TrainableNetwork

@@ -29,23 +29,27 @@ static size_t image_bytes(const bf_shape *shape) {
     return (size_t)shape->height * shape->width * shape->channels;
 }
 
-void bf_host_run(bf_runtime *runtime, const uint8_t *images, size_t count, float *logits, bf_work *work,
-                 uint64_t *nanoseconds, uint8_t *recognised) {
+bf_status bf_host_run(bf_runtime *runtime, const uint8_t *images, size_t count, float *logits, bf_work *work,
+                      uint64_t *nanoseconds, uint8_t *recognised) {
     const bf_shape *shape = bf_get_shape(runtime);
     for (size_t frame = 0; frame < count; frame++) {
         uint64_t start = nanoseconds ? bf_host_nanoseconds(NULL) : 0;
-        bf_step(runtime, images + frame * image_bytes(shape), logits + frame * shape->classes);
+        bf_status status = bf_step(runtime, images + frame * image_bytes(shape), logits + frame * shape->classes);
+        if (status != BF_OK) return status;
         if (nanoseconds) nanoseconds[frame] = bf_host_nanoseconds(NULL) - start;
         if (work) work[frame] = *bf_last_work(runtime);
         if (recognised) recognised[frame] = (uint8_t)bf_recognised(runtime);
     }
+    return BF_OK;
 }
 
-void bf_host_predict(bf_runtime *runtime, const uint8_t *images, size_t count, float *logits,
-                     float *features) {
+bf_status bf_host_predict(bf_runtime *runtime, const uint8_t *images, size_t count, float *logits,
+                          float *features) {
     const bf_shape *shape = bf_get_shape(runtime);
-    size_t width = shape->blocks[shape->block_count - 1].width;
-    for (size_t frame = 0; frame < count; frame++)
-        bf_predict(runtime, images + frame * image_bytes(shape), logits + frame * shape->classes,
-                   features ? features + frame * width : NULL);
+    size_t width = bf_feature_count(runtime);
+    bf_status status = BF_OK;
+    for (size_t frame = 0; status == BF_OK && frame < count; frame++)
+        status = bf_predict(runtime, images + frame * image_bytes(shape), logits + frame * shape->classes,
+                            features ? features + frame * width : NULL);
+    return status;
 }

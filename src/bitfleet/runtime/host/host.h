@@ -7,11 +7,11 @@
 uint64_t bf_host_nanoseconds(void *unused);
 
 /* One step for each image. `work`, `nanoseconds` and `recognised`, one entry a frame, may be NULL. */
-void bf_host_run(bf_runtime *runtime, const uint8_t *images, size_t count, float *logits, bf_work *work,
-                 uint64_t *nanoseconds, uint8_t *recognised);
+bf_status bf_host_run(bf_runtime *runtime, const uint8_t *images, size_t count, float *logits, bf_work *work,
+                      uint64_t *nanoseconds, uint8_t *recognised);
 /* `features` may be NULL. */
-void bf_host_predict(bf_runtime *runtime, const uint8_t *images, size_t count, float *logits,
-                     float *features);
+bf_status bf_host_predict(bf_runtime *runtime, const uint8_t *images, size_t count, float *logits,
+                          float *features);
 
 /* A pool of `threads` threads, the caller among them. NULL if memory has run out. */
 void *bf_host_open_pool(int threads);

@@ -1,5 +1,5 @@
 /* Measures every norm's statistics on a batch, as a training-mode pass would. */
-#include "engine/strips.h"
+#include "binary/strips.h"
 
 /* Each image's room in the workspace is its activation, then one block's sums. */
 typedef struct batch {
@@ -12,7 +12,7 @@ uint32_t bf_norm_channels(const bf_runtime *runtime) { return (uint32_t)bf_chann
 
 size_t bf_calibration_bytes_per_image(const bf_runtime *runtime) {
     size_t sums = 0;
-    for (int block = 0; block < runtime->geometry.block_count; block++) {
+    for (int block = 0; bf_is_binary(runtime) && block < runtime->geometry.block_count; block++) {
         size_t size = bf_map_size(runtime->geometry.blocks[block].out);
         if (size > sums) sums = size;
     }
@@ -120,6 +120,7 @@ bf_status bf_calibrate(bf_runtime *runtime, const bf_calibration *job) {
     if (!runtime || !job || !job->images || !job->count || !job->workspace || !job->frame_means ||
         !job->frame_squares || !job->mean != !job->variance || runtime->workspace.workers != 1)
         return BF_BAD_ARGUMENT;
+    if (!bf_is_binary(runtime)) return BF_NEEDS_BINARY_BODY;
     const batch all = {runtime, job, bf_calibration_bytes_per_image(runtime)};
     for (uint32_t image = 0; image < job->count; image++) convolve_image(&all, image);
     settle(&all, 0);

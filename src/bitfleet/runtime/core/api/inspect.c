@@ -1,5 +1,5 @@
 /* Looking into a runtime, and timing its parts. */
-#include "engine/strips.h"
+#include "binary/strips.h"
 
 #include <string.h>
 
@@ -66,6 +66,7 @@ static void repeat_block(const bf_runtime *runtime, int block, uint32_t repeats)
 
 bf_status bf_repeat_kernel(bf_runtime *runtime, uint32_t layer, uint32_t repeats) {
     if (!runtime || layer > runtime->shape->block_count) return BF_BAD_ARGUMENT;
+    if (!bf_is_binary(runtime)) return BF_NEEDS_BINARY_BODY;
     if (layer == 0)
         repeat_stem(runtime, repeats);
     else

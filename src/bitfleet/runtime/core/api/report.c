@@ -21,7 +21,7 @@ static size_t report_bytes(uint32_t classes, uint32_t conditions, uint32_t chann
 }
 
 static uint32_t reported_channels(const bf_runtime *runtime) {
-    return (uint32_t)bf_min(bf_adapted_channels(runtime), MOST_CHANNELS);
+    return (uint32_t)bf_min(runtime->taps.channels, MOST_CHANNELS);
 }
 
 size_t bf_report_bytes(const bf_runtime *runtime) {
@@ -75,7 +75,7 @@ static uint8_t *put_conditions(const bf_runtime *runtime, report_header *header,
         header->conditions++;
         header->channels = reported_channels(runtime);
         to = put(to, counts, BF_COUNTS * sizeof *counts);
-        int first = k * bf_adapted_channels(runtime), end = first + (int)header->channels;
+        int first = k * runtime->taps.channels, end = first + (int)header->channels;
         for (int c = first; c < end; c++) to = put_moment(to, bf_from_fixed(prior->shift[c]));
         for (int c = first; c < end; c++) to = put_moment(to, bf_log(bf_from_fixed(prior->stretch[c])));
     }
@@ -89,7 +89,7 @@ bf_status bf_save_report(const bf_runtime *runtime, const char *device, void *re
     if (strlen(device) > BF_DEVICE_NAME_BYTES) return BF_BAD_ARGUMENT;
     if (capacity < bf_report_bytes(runtime)) return BF_BUFFER_TOO_SMALL;
     const uint32_t *totals = runtime->recognition.totals;
-    int knows_sure = !runtime->shape->is_version_1 && bf_adapted_count(runtime) > 0;
+    int knows_sure = !runtime->shape->is_version_1 && runtime->taps.count > 0;
     report_header header = {.fingerprint = runtime->fingerprint,
                             .flags = *device ? 0 : UNNAMED,
                             .frames = totals[BF_FRAMES],

@@ -8,6 +8,7 @@
 static bf_status choose_plan(bf_runtime *runtime, uint64_t arena_bytes) {
     runtime->method = bf_find_method(runtime->config.method);
     if (!runtime->method) return BF_BAD_ARGUMENT;
+    if (!bf_is_binary(runtime) && !runtime->method->suits_any_body) return BF_NEEDS_BINARY_BODY;
     if (bf_check_settings(runtime->config.method, &runtime->config.settings)) return BF_BAD_SETTING;
     return bf_choose_plan(runtime, arena_bytes);
 }
@@ -31,7 +32,8 @@ static const float *floats_at(const void *model, uint32_t offset) {
 static bf_tensors find_tensors(const void *model, size_t model_bytes, const bf_layout *at) {
     return (bf_tensors){
         .stem_weights = floats_at(model, at->stem_weights),
-        .binary_weights = (const uint32_t *)model + at->binary_weights / sizeof(uint32_t),
+        .body = (const uint32_t *)model + at->body / sizeof(uint32_t),
+        .lessons = (const uint8_t *)model + at->lessons,
         .slopes = floats_at(model, at->slopes),
         .gamma = floats_at(model, at->gamma),
         .beta = floats_at(model, at->beta),
@@ -66,6 +68,7 @@ bf_status bf_open(const void *model, size_t model_bytes, const bf_config *config
         bf_check_model(model, model_bytes, &control->shape, &opened->geometry, &opened->fingerprint);
     if (status == BF_OK) status = choose_plan(opened, arena_bytes);
     if (status != BF_OK) return status;
+    if (control->shape.body == BF_BODY_EXTERNAL && !config->forward) return BF_NEEDS_ENGINE;
     if (!bf_kernels_available(config->kernels)) return BF_KERNELS_UNAVAILABLE;
     if (arena_bytes < opened->memory.arena_bytes) return BF_BUFFER_TOO_SMALL;
 
@@ -73,6 +76,7 @@ bf_status bf_open(const void *model, size_t model_bytes, const bf_config *config
     opened->model = find_tensors(model, model_bytes, &opened->geometry.layout);
     opened->kernels = opened->kernel_set->kernels;
     bf_place_plan(opened, arena);
+    bf_open_taps(opened);
     bf_open_recognition(opened);
     bf_reset(opened);
     *runtime = opened;
@@ -83,8 +87,8 @@ bf_status bf_step(bf_runtime *runtime, const uint8_t *image, float *logits) {
     if (!runtime || !image || !logits) return BF_BAD_ARGUMENT;
     runtime->work = (bf_work){0};
     runtime->method->step(runtime, image, logits);
-    bf_count_frame(runtime);
-    return BF_OK;
+    if (runtime->body_status == BF_OK) bf_count_frame(runtime);
+    return runtime->body_status;
 }
 
 bf_status bf_predict(bf_runtime *runtime, const uint8_t *image, float *logits, float *features) {
@@ -92,7 +96,7 @@ bf_status bf_predict(bf_runtime *runtime, const uint8_t *image, float *logits, f
     runtime->work = (bf_work){0};
     bf_forward(runtime, image, 0, NULL, logits);
     if (features) memcpy(features, runtime->features, (size_t)runtime->geometry.features * sizeof(float));
-    return BF_OK;
+    return runtime->body_status;
 }
 
 void bf_reset(bf_runtime *runtime) {
@@ -102,6 +106,8 @@ void bf_reset(bf_runtime *runtime) {
 
 int bf_recognised(const bf_runtime *runtime) { return runtime->verdict.recognised; }
 const bf_shape *bf_get_shape(const bf_runtime *runtime) { return runtime->shape; }
+uint32_t bf_feature_count(const bf_runtime *runtime) { return (uint32_t)runtime->geometry.features; }
+uint32_t bf_fingerprint(const bf_runtime *runtime) { return runtime->fingerprint; }
 const bf_memory *bf_get_memory(const bf_runtime *runtime) { return &runtime->memory; }
 const bf_work *bf_last_work(const bf_runtime *runtime) { return &runtime->work; }
 

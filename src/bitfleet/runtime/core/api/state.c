@@ -134,6 +134,7 @@ static bf_status read_parts(const bf_runtime *runtime, const uint8_t *state, siz
     size_t start = sizeof header + header.settings_bytes;
     saved->count = 0;
     if (header.envelope.version > 1) return list_parts(state, state_bytes, &header, saved);
+    if (!bf_is_binary(runtime)) return BF_OTHER_MODEL;
     return bf_list_version_1_parts(runtime, &config, header.layout, state + start, state_bytes - start,
                                    saved);
 }

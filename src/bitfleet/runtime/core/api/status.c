@@ -21,6 +21,9 @@ const char *bf_status_text(bf_status status) {
     case BF_OTHER_MODEL: return "it was saved for another model";
     case BF_OTHER_METHOD: return "it was saved by another method";
     case BF_OTHER_SETTINGS: return "it was saved with settings that keep other state";
+    case BF_NEEDS_BINARY_BODY: return "this method or call is for binary models alone";
+    case BF_NEEDS_ENGINE: return "it is a float network, which needs an engine such as ONNX Runtime";
+    case BF_ENGINE_FAILED: return "the engine that runs its network failed";
     }
     return "unknown status";
 }

@@ -7,6 +7,7 @@
 
 void bf_observe_and_update(bf_runtime *runtime, const uint8_t *image, float *logits) {
     bf_forward(runtime, image, runtime->observed_norms, NULL, logits);
+    if (runtime->body_status != BF_OK) return;
     bf_recognise(runtime, logits);
     if (runtime->method->update) runtime->method->update(runtime, logits);
 }

@@ -14,6 +14,7 @@ typedef struct bf_saved {
 struct bf_method {
     const char *name;
     int trains; /* it is planned with fewer and fewer `memory.trained_blocks`, down to 0, until it fits */
+    int suits_any_body; /* it knows the network by its taps alone */
     /* Reserves memory, and sets `observed_norms` and `overrides`. It must not touch the model or arena. */
     bf_status (*plan)(bf_runtime *runtime);
     /* Sets the state, which has been zeroed, to its start. */

@@ -2,19 +2,20 @@
 #ifndef BITFLEET_RUNTIME_H
 #define BITFLEET_RUNTIME_H
 
-#include "engine/workspace.h"
+#include "binary/workspace.h"
 
 #define BF_NORM_EPSILON 1e-5f
-#define BF_CONTROL_BYTES 3328 /* reserved for bf_control, whatever the size of a pointer */
+#define BF_CONTROL_BYTES 3456 /* reserved for bf_control, whatever the size of a pointer */
 #define BF_MAX_STATE_PARTS 32
 
 /* The model's tensors, where they lie. Per-channel arrays hold all norms: see `norm_start`. */
 typedef struct bf_tensors {
     const float *stem_weights; /* [row][column][in][out] */
-    const uint32_t *binary_weights;
+    const uint32_t *body;
+    const uint8_t *lessons;
     const float *slopes;
     const float *gamma, *beta, *mean, *variance;
-    const float *class_mean, *class_square, *spread; /* see bf_adapted_norm */
+    const float *class_mean, *class_square, *spread; /* see taps.c */
     const float *recogniser;
     const float *head_weights, *head_bias, *adapter_up, *adapter_down;
     const char *text;
@@ -30,6 +31,16 @@ typedef struct bf_overrides {
     /* May be NULL. Every forward pass calls it once the stem's moments are known, before any norm. */
     void (*route)(bf_runtime *runtime);
 } bf_overrides;
+
+/* See taps.h. Each array is [channels], and whitened. */
+typedef struct bf_taps {
+    int count, channels;
+    float *mean, *variance; /* of the frame, in the last pass that observed them */
+    /* For a method that corrects the taps. */
+    float *weight; /* with these, two images of one class have means at a mean square distance of 2 */
+    float *class_mean, *class_variance;
+    float *shift, *growth;
+} bf_taps;
 
 typedef struct bf_state_part {
     const char *name;
@@ -80,12 +91,18 @@ struct bf_runtime {
     const bf_kernels *kernels;
 
     uint8_t *arena; /* NULL while only measuring */
+    float *features; /* the head's input, in the last pass */
+    bf_taps taps;
+    bf_status body_status; /* of the last pass */
+
+    /* Of a binary body */
     bf_workspace workspace;
-    float *scale, *shift;      /* every norm, folded */
-    float *pooled, *features;  /* the last forward pass's channel means, before and after the last norm */
-    int observed_norms;        /* a method's `plan` says for how many leading norms it needs moments */
-    int skips_odd_norms;       /* 1: of those, only the even ones, which follow a convolution */
-    float *frame_mean, *frame_square; /* of their inputs, in the last pass that observed them */
+    float *scale, *shift; /* every norm, folded */
+    float *pooled;        /* the last pass's channel means, before the last norm */
+    int observed_norms;   /* how many leading norms have their moments measured; a method may ask for more */
+    int skips_odd_norms;  /* 1: of those, only the even ones, which follow a convolution */
+    float *frame_mean, *frame_square; /* raw, for a method that asked */
+
     bf_overrides overrides;
     bf_recognition recognition;
     bf_verdict verdict;
@@ -106,6 +123,10 @@ typedef struct bf_control {
     bf_state_part state_parts[BF_MAX_STATE_PARTS];
 } bf_control;
 
+static inline int bf_is_binary(const bf_runtime *runtime) { return runtime->shape->body == BF_BODY_BINARY; }
+static inline int bf_has_helpers(const bf_runtime *runtime) {
+    return runtime->workspace.workers > 1 && runtime->config.parallel_for;
+}
 static inline int bf_norm_start(const bf_runtime *runtime, int norm) {
     return runtime->geometry.norm_start[norm];
 }
@@ -122,7 +143,7 @@ static inline bf_affine bf_folded(const bf_runtime *runtime, int norm) {
 }
 /* A block's weights as the file has them, whatever the kernels. */
 static inline const uint32_t *bf_block_weights(const bf_runtime *runtime, int block) {
-    return runtime->model.binary_weights + runtime->geometry.blocks[block].first_word;
+    return runtime->model.body + runtime->geometry.blocks[block].first_word;
 }
 
 /* ---- plan.c and arena.c. A plan runs once to measure, when these return NULL, and once to place. ---- */
@@ -132,6 +153,9 @@ static inline const uint32_t *bf_block_weights(const bf_runtime *runtime, int bl
 bf_status bf_choose_plan(bf_runtime *runtime, uint64_t arena_bytes);
 void bf_place_plan(bf_runtime *runtime, uint8_t *arena);
 void *bf_reserve(bf_runtime *runtime, bf_memory_item item, uint64_t bytes);
+static inline float *bf_reserve_floats(bf_runtime *runtime, bf_memory_item item, uint64_t count) {
+    return bf_reserve(runtime, item, count * sizeof(float));
+}
 /* A part of the state: it is zeroed at a reset, saved under `name`, and checked on loading, when integers
  * must not exceed `limit`. Raise `version` when its meaning or size changes. If a setting switches a part
  * off, reserve it with a count of 0, so that a state saved with the other choice is refused. */
@@ -142,7 +166,10 @@ uint32_t *bf_reserve_state_integers(bf_runtime *runtime, const char *name, int v
 uint8_t *bf_reserve_state_bytes(bf_runtime *runtime, const char *name, int version, bf_memory_item item,
                                 uint64_t count);
 
-/* ---- norms.c ---- */
+/* ---- binary/ ---- */
+
+void bf_plan_binary_body(bf_runtime *runtime);
+void bf_prepare_binary_body(bf_runtime *runtime);
 
 typedef struct bf_norm {
     const float *gamma, *beta, *mean, *variance;
@@ -155,8 +182,6 @@ void bf_fold_norm(bf_runtime *runtime, int norm, bf_norm parameters);
 /* Renews `scale` and `shift` of norms `first` to `end` - 1, after their parameters have changed. */
 void bf_fold_norms(bf_runtime *runtime, int first, int end);
 
-/* ---- forward.c ---- */
-
 /* Where a forward pass leaves what a backward pass needs. NULL entries are skipped. */
 typedef struct bf_trace {
     float *stem;                      /* before norm 0 */
@@ -164,7 +189,15 @@ typedef struct bf_trace {
     int16_t *sums[BF_MAX_BLOCKS];
 } bf_trace;
 
-/* Changes no state. Leaves `pooled`, `features` and the moments of the first `observed_norms` norms. */
+/* Leaves `pooled`, `features` and the moments of the first `observed_norms` norms. */
+void bf_run_binary_body(bf_runtime *runtime, const uint8_t *image, int observed_norms, const bf_trace *trace);
+
+/* ---- predict.c ---- */
+
+/* out = matrix [rows][columns] times vector. */
+void bf_multiply(const bf_runtime *runtime, const float *matrix, int rows, int columns, const float *vector,
+                 float *out);
+/* Changes no state. Leaves `features`, `body_status`, and unless `observed_norms` is 0 the taps' moments. */
 void bf_forward(bf_runtime *runtime, const uint8_t *image, int observed_norms, const bf_trace *trace,
                 float *logits);
 /* Adds the time since the last lap to a stage, if the step is being timed. */

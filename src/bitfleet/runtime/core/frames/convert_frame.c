@@ -50,12 +50,12 @@ static axis make_axis(uint32_t pixels, int shift, uint32_t step, int is_reversed
 
 /* A frame is turned by walking through it in another direction. */
 static void turn_upright(sweep *column, const bf_plane *plane, const bf_frame *frame, const bf_shape *shape,
-                         int32_t spacing) {
+                         uint32_t across, uint32_t down) {
     uint32_t turns = frame->quarter_turns, is_sideways = turns % 2;
     axis x = make_axis(frame->width, plane->x_shift, plane->step, turns >= 2,
-                       is_sideways ? shape->height : shape->width, spacing);
+                       is_sideways ? shape->height : shape->width, (int32_t)(is_sideways ? down : across));
     axis y = make_axis(frame->height, plane->y_shift, plane->stride, turns == 1 || turns == 2,
-                       is_sideways ? shape->width : shape->height, spacing);
+                       is_sideways ? shape->width : shape->height, (int32_t)(is_sideways ? across : down));
     column->across = is_sideways ? y : x;
     column->down = is_sideways ? x : y;
     column->corner =
@@ -176,18 +176,18 @@ bf_status bf_convert_frame(const bf_frame *frame, const bf_shape *shape, uint8_t
     if (!shape->width || !shape->height || (shape->channels != 1 && shape->channels != 3))
         return BF_BAD_SHAPE;
 
-    /* The side that shrinks less is kept whole, and the other is cropped. */
     uint32_t across =
         ((frame->quarter_turns % 2 ? frame->height : frame->width) << PLACE_BITS) / shape->width;
     uint32_t down = ((frame->quarter_turns % 2 ? frame->width : frame->height) << PLACE_BITS) / shape->height;
-    int32_t spacing = (int32_t)(across < down ? across : down);
-    if (spacing > BF_MAX_FRAME_SHRINK << PLACE_BITS) return BF_TOO_LARGE;
+    /* A crop keeps the side that shrinks less whole. */
+    if (shape->fit == BF_FIT_CROP) across = down = across < down ? across : down;
+    if ((across > down ? across : down) > BF_MAX_FRAME_SHRINK << PLACE_BITS) return BF_TOO_LARGE;
 
     int is_rgb = frame->format < BF_GREY; /* the RGB formats come first */
     int plane_count = is_rgb || (frame->format != BF_GREY && shape->channels == 3) ? 3 : 1;
     sweep columns[3] = {0};
     for (int index = 0; index < plane_count; index++)
-        turn_upright(&columns[index], &planes[index], frame, shape, spacing);
+        turn_upright(&columns[index], &planes[index], frame, shape, across, down);
     for (uint32_t x = 0; x < shape->width; x++) {
         for (int index = 0; index < plane_count; index++) start_column(&columns[index], x);
         for (uint32_t y = 0; y < shape->height; y++) {

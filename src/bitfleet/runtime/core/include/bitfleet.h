@@ -37,7 +37,10 @@ typedef enum bf_status {
     BF_BUFFER_TOO_SMALL,
     BF_OTHER_MODEL,
     BF_OTHER_METHOD,
-    BF_OTHER_SETTINGS
+    BF_OTHER_SETTINGS,
+    BF_NEEDS_BINARY_BODY,
+    BF_NEEDS_ENGINE,
+    BF_ENGINE_FAILED
 } bf_status;
 
 const char *bf_status_text(bf_status status);
@@ -48,7 +51,13 @@ typedef struct bf_block_shape {
     uint32_t width, kernel, groups, stride;
 } bf_block_shape;
 
-/* A model file holds these words as they stand, with `block_count` blocks. */
+/* What turns an image into the head's input. An external body is run by the caller: see bitfleet_body.h. */
+typedef enum bf_body_id { BF_BODY_BINARY, BF_BODY_EXTERNAL, BF_BODY_COUNT } bf_body_id;
+/* How a frame of another aspect ratio becomes the image: its centre alone, or all of it, squeezed. */
+typedef enum bf_fit { BF_FIT_CROP, BF_FIT_WHOLE } bf_fit;
+
+/* A model file holds these words as they stand, with `block_count` blocks. A body that is not binary has
+ * only widths for its stem and blocks: those of its taps, the tensors that adapt. */
 typedef struct bf_shape {
     uint32_t height, width, channels, classes;
     uint32_t stem_width, stem_kernel, stem_stride;
@@ -56,7 +65,10 @@ typedef struct bf_shape {
     uint32_t prior_norm_count; /* the even norms below this have class tables; 0 before calibration */
     uint32_t block_count;
     bf_block_shape blocks[BF_MAX_BLOCKS];
-    uint32_t is_version_1; /* from the envelope: class tables for every norm, and no recogniser */
+    uint32_t is_version_1; /* of the tensors: class tables for every norm, and no recogniser */
+    uint32_t body, fit;
+    uint32_t features, body_bytes; /* of a body that is not binary: the head's input, and its own data */
+    uint32_t lesson_bytes, reserved;
 } bf_shape;
 
 /* Validates a whole model file, which must lie at a multiple of 4, and reads its shape. */
@@ -86,6 +98,10 @@ const char *bf_method_name(bf_method_id method);
 typedef void (*bf_task)(void *argument, int index, int worker);
 typedef void (*bf_parallel_for)(void *pool, bf_task task, void *argument, int count);
 
+typedef struct bf_runtime bf_runtime;
+/* Runs an external body. Any status but BF_OK ends the call with that status, and nothing is learned. */
+typedef bf_status (*bf_forward_fn)(void *engine, bf_runtime *runtime, const uint8_t *image, float *features);
+
 typedef struct bf_config {
     bf_method_id method;
     bf_kernels_id kernels;
@@ -95,6 +111,8 @@ typedef struct bf_config {
     bf_settings settings;
     bf_parallel_for parallel_for; /* NULL: the caller does all the work */
     void *pool;
+    bf_forward_fn forward; /* for BF_BODY_EXTERNAL alone */
+    void *engine;
 } bf_config;
 
 /* The best kernels, one thread, weights in flash, no budget, and the method's default settings. */
@@ -126,8 +144,6 @@ bf_status bf_plan_memory(const bf_shape *shape, const bf_config *config, bf_memo
 
 /* ---- Running ---- */
 
-typedef struct bf_runtime bf_runtime;
-
 /* What one frame cost. */
 typedef struct bf_work {
     uint32_t forward_passes, backward_passes, optimiser_steps, augmentations;
@@ -145,6 +161,9 @@ void bf_reset(bf_runtime *runtime);
 int bf_recognised(const bf_runtime *runtime);
 
 const bf_shape *bf_get_shape(const bf_runtime *runtime);
+uint32_t bf_feature_count(const bf_runtime *runtime);
+/* What ties states and reports to their model. */
+uint32_t bf_fingerprint(const bf_runtime *runtime);
 const bf_memory *bf_get_memory(const bf_runtime *runtime);
 const bf_work *bf_last_work(const bf_runtime *runtime);
 /* UTF-8; NULL if the model has no such label. */

@@ -1,4 +1,4 @@
-/* Turns a frame, as a camera gives it, into a model's image: turned upright, cropped to the centre and
+/* Turns a frame, as a camera gives it, into a model's image: turned upright, fitted as the shape says and
  * resized with antialiasing, as the training photos were. It uses integers alone, and no heap. */
 #ifndef BITFLEET_FRAME_H
 #define BITFLEET_FRAME_H

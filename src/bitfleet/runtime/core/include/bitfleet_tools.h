@@ -15,7 +15,7 @@ extern "C" {
 #define BF_STATE_MAGIC 0x54534642 /* "BFST" */
 #define BF_REPORT_MAGIC 0x50524642 /* "BFRP" */
 #define BF_REPORT_VERSION 1
-#define BF_MODEL_VERSION 2
+#define BF_MODEL_VERSION 3
 #define BF_STATE_VERSION 2
 
 /* Where each tensor of a model file starts, in bytes, in the file's order. */
@@ -23,10 +23,12 @@ typedef struct bf_layout {
     uint32_t stem_weights, gamma, beta, mean, slopes, head_weights, head_bias, adapter_up, adapter_down;
     uint32_t class_mean, recogniser;
     uint32_t variance, class_square, spread; /* never negative */
-    uint32_t binary_weights, text;
+    uint32_t body, lessons, text;            /* a binary body's data is its blocks' weights */
 } bf_layout;
 
 bf_status bf_model_layout(const bf_shape *shape, bf_layout *layout);
+/* Writes all that lies between a model's envelope and its first tensor. */
+void bf_write_header(void *file, const bf_shape *shape, uint32_t fingerprint);
 /* zlib's CRC-32. Start from 0, or from the checksum of the bytes before. */
 uint32_t bf_checksum(uint32_t previous, const void *bytes, size_t count);
 /* Writes the envelope of a file whose other bytes are in place. */
@@ -50,7 +52,7 @@ typedef struct bf_saved_part {
 /* Steps through a state that bf_save_state wrote. Start with a zeroed `part`; 0 means that none is left. */
 int bf_next_state_part(const void *state, size_t state_bytes, bf_saved_part *part);
 
-/* ---- Calibration ---- */
+/* ---- Calibration of a binary model ---- */
 
 /* Per-channel arrays hold every norm's channels, one norm after another. */
 uint32_t bf_norm_channels(const bf_runtime *runtime);
@@ -68,7 +70,7 @@ typedef struct bf_calibration {
 /* Takes a batch through one layer at a time, so that each norm is measured behind measured ones. */
 bf_status bf_calibrate(bf_runtime *runtime, const bf_calibration *calibration);
 
-/* ---- Looking inside ---- */
+/* ---- Looking inside a binary model ---- */
 
 /* The parameters in force. `head_weights` has the adapter added in, where the method uses one. */
 void bf_read_adapted(const bf_runtime *runtime, float *gamma, float *beta, float *mean, float *variance,
@@ -80,7 +82,8 @@ bf_status bf_block_sums(bf_runtime *runtime, uint32_t block, const float *input,
 
 typedef uint64_t (*bf_clock)(void *context);
 
-/* A step that adds its time to `ticks`: the stem, each block, the head, and all else (adapting). */
+/* A step that adds its time to `ticks`: the stem, each block, the head, and all else (adapting).
+ * All of an external body's time goes to the stem. */
 bf_status bf_timed_step(bf_runtime *runtime, const uint8_t *image, float *logits, bf_clock clock,
                         void *context, uint64_t *ticks);
 /* Repeats the bare convolution of the stem (layer 0) or of block `layer` - 1, on one thread. */

@@ -65,6 +65,7 @@ typedef void bf_convolve_fn(const bf_convolution *convolution);
 typedef void bf_pool_fn(const float *upper, const float *lower, int width, int channels, float *out);
 typedef void bf_finish_fn(const bf_epilogue *epilogue);
 /* out = matrix [rows][columns] times vector, each row summed in 8 interleaved lanes. */
+enum { BF_MULTIPLY_COLUMNS = 8 }; /* `columns` is a multiple of this */
 typedef void bf_multiply_fn(const float *matrix, int rows, int columns, const float *vector, float *out);
 
 typedef struct bf_kernels {

@@ -9,6 +9,8 @@
 static bf_status plan(bf_runtime *runtime) {
     uint64_t channels = (uint64_t)bf_channel_count(runtime);
     runtime->observed_norms = runtime->geometry.norm_count;
+    runtime->frame_mean = bf_reserve_floats(runtime, BF_BUFFERS, channels);
+    runtime->frame_square = bf_reserve_floats(runtime, BF_BUFFERS, channels);
     runtime->overrides.mean =
         bf_reserve_state(runtime, "ema.mean", 1, BF_ADAPTATION_STATE, channels, BF_FINITE);
     runtime->overrides.variance =

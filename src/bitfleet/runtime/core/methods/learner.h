@@ -2,7 +2,7 @@
 #ifndef BITFLEET_LEARNER_H
 #define BITFLEET_LEARNER_H
 
-#include "engine/backward.h"
+#include "binary/backward.h"
 #include "methods/methods.h"
 
 /* Each gradient method's `training_data` begins with this. It keeps no copy of the source values:
@@ -16,10 +16,6 @@ typedef struct bf_learner {
 } bf_learner;
 
 static inline bf_learner *bf_learner_of(bf_runtime *runtime) { return (bf_learner *)&runtime->training_data; }
-
-static inline float *bf_reserve_floats(bf_runtime *runtime, bf_memory_item item, uint64_t count) {
-    return bf_reserve(runtime, item, count * sizeof(float));
-}
 
 /* Plans the statistics and `count` trained values. A gradient that is summed across frames is state. */
 bf_status bf_plan_learner(bf_runtime *runtime, int count, int gradient_is_state);

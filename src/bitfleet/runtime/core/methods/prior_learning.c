@@ -5,31 +5,14 @@
 
 enum { K = BF_RULE_CONDITIONS, D = BF_RULE_SIGNATURE };
 
-/* Whitens the frame's moments in place, to means and variances. Returns the frame's distances from the last
- * scene and from the backdrop. */
-BF_ALWAYS_INLINE void whiten_frame(bf_runtime *runtime, float *from_scene, float *from_backdrop) {
-    const bf_prior *self = bf_prior_of(runtime);
-    float to_scene[BF_LANES] = {0}, to_backdrop[BF_LANES] = {0};
-    for (int index = 0; index < bf_adapted_count(runtime); index++) {
-        const bf_adapted norm = bf_adapted_norm(runtime, index, 0);
-        const int16_t *scene = self->scene + norm.start, *backdrop = self->backdrop + norm.start;
-        float *restrict mean = runtime->frame_mean + norm.start, *restrict second =
-                                                                     runtime->frame_square + norm.start;
-        for (ptrdiff_t first = 0; first < norm.width; first += BF_LANES)
-            for (ptrdiff_t lane = 0, c = first; lane < BF_LANES; lane++, c++) {
-                float precision = bf_precision(&norm, c), weight = bf_channel_weight(&norm, c, precision);
-                float white =
-                    bf_clamp((mean[c] - norm.mean[c]) * sqrtf(precision), -BF_RULE_LIMIT, BF_RULE_LIMIT);
-                float off_scene = white - bf_from_fixed(scene[c]),
-                      off_backdrop = white - bf_from_fixed(backdrop[c]);
-                second[c] = bf_whitened_variance(mean[c], second[c], precision);
-                mean[c] = white;
-                to_scene[lane] += off_scene * off_scene * weight;
-                to_backdrop[lane] += off_backdrop * off_backdrop * weight;
-            }
+/* 0 if the frame's means are nearly these, and 1 if they are clearly others. */
+BF_ALWAYS_INLINE float newness(const bf_taps *taps, const int16_t *seen) {
+    float lanes[BF_LANES] = {0};
+    BF_EACH_LANE(lane, c, taps->channels) {
+        float offset = taps->mean[c] - bf_from_fixed(seen[c]);
+        lanes[lane] += offset * offset * taps->weight[c];
     }
-    *from_scene = bf_lane_total(to_scene) / (float)bf_adapted_channels(runtime);
-    *from_backdrop = bf_lane_total(to_backdrop) / (float)bf_adapted_channels(runtime);
+    return bf_ramp(bf_lane_total(lanes) / (float)taps->channels, BF_RULE_SAME_SCENE, BF_RULE_NEW_SCENE);
 }
 
 BF_ALWAYS_INLINE void follow_fixed(int16_t *restrict average, const float *target, int count, float step) {
@@ -39,13 +22,11 @@ BF_ALWAYS_INLINE void follow_fixed(int16_t *restrict average, const float *targe
 
 /* 0 for the last scene or the standing backdrop, so that each counts once; 1 for anything new. */
 BF_ALWAYS_INLINE float novelty(bf_runtime *runtime) {
-    float from_scene, from_backdrop;
-    whiten_frame(runtime, &from_scene, &from_backdrop);
-    from_scene = bf_ramp(from_scene, BF_RULE_SAME_SCENE, BF_RULE_NEW_SCENE);
-    from_backdrop = bf_ramp(from_backdrop, BF_RULE_SAME_SCENE, BF_RULE_NEW_SCENE);
-    follow_fixed(bf_prior_of(runtime)->scene, runtime->frame_mean, bf_adapted_channels(runtime), from_scene);
-    follow_fixed(bf_prior_of(runtime)->backdrop, runtime->frame_mean, bf_adapted_channels(runtime),
-                 1 - from_scene);
+    const bf_prior *self = bf_prior_of(runtime);
+    const bf_taps *taps = &runtime->taps;
+    float from_scene = newness(taps, self->scene), from_backdrop = newness(taps, self->backdrop);
+    follow_fixed(self->scene, taps->mean, taps->channels, from_scene);
+    follow_fixed(self->backdrop, taps->mean, taps->channels, 1 - from_scene);
     return from_scene < from_backdrop ? from_scene : from_backdrop;
 }
 
@@ -60,8 +41,8 @@ static void copy_row(void *rows, size_t row_bytes, int to, int from) {
 
 static void open_condition(bf_runtime *runtime, int spare, int k, int drifted) {
     const bf_prior *self = bf_prior_of(runtime);
-    copy_row(self->shift, (size_t)bf_adapted_channels(runtime) * sizeof(int16_t), spare, k);
-    copy_row(self->stretch, (size_t)bf_adapted_channels(runtime) * sizeof(int16_t), spare, k);
+    copy_row(self->shift, (size_t)runtime->taps.channels * sizeof(int16_t), spare, k);
+    copy_row(self->stretch, (size_t)runtime->taps.channels * sizeof(int16_t), spare, k);
     copy_row(self->shares, runtime->shape->classes * sizeof(float), spare, k);
     copy_row(self->change, 2 * sizeof(float), spare, k);
     for (int d = 0; d < D; d++) {
@@ -112,51 +93,40 @@ static void follow_use(const bf_prior *self, int chosen, float weight) {
 BF_ALWAYS_INLINE void follow_change(bf_runtime *runtime, const float *logits, float step) {
     const bf_prior *self = bf_prior_of(runtime);
     const bf_verdict verdict = runtime->verdict;
-    const bf_adapted last = bf_adapted_norm(runtime, bf_adapted_count(runtime) - 1, 0);
+    int start = bf_tap_start(runtime, runtime->taps.count - 1), width = runtime->taps.channels - start;
+    const float *means = runtime->taps.mean + start, *weights = runtime->taps.weight + start;
     float in_logits = 0, in_means[BF_LANES] = {0}, *change = self->change + 2 * verdict.condition;
     for (uint32_t label = 0; label < runtime->shape->classes; label++) {
         float logit = bf_clamp(logits[label] - verdict.mean_logit, -1e9f, 1e9f);
         in_logits += (logit - self->last_logits[label]) * (logit - self->last_logits[label]);
         if (verdict.weight > 0.5f) self->last_logits[label] = logit;
     }
-    for (ptrdiff_t first = 0; first < last.width; first += BF_LANES)
-        for (ptrdiff_t lane = 0, c = first; lane < BF_LANES; lane++, c++) {
-            float difference = last.frame_mean[c] - self->last_means[c];
-            in_means[lane] += difference * difference * bf_channel_weight(&last, c, bf_precision(&last, c));
-        }
-    if (verdict.weight > 0.5f) memcpy(self->last_means, last.frame_mean, (size_t)last.width * sizeof(float));
+    BF_EACH_LANE(lane, c, width) {
+        float difference = means[c] - self->last_means[c];
+        in_means[lane] += difference * difference * weights[c];
+    }
+    if (verdict.weight > 0.5f) memcpy(self->last_means, means, (size_t)width * sizeof(float));
     change[0] += step * (in_logits / (float)runtime->shape->classes - change[0]);
-    change[1] += step * (bf_lane_total(in_means) / (float)last.width - change[1]);
+    change[1] += step * (bf_lane_total(in_means) / (float)width - change[1]);
 }
 
 /* Fits observed = stretch * (source of the predicted class) + shift, channel by channel. */
 BF_ALWAYS_INLINE void follow_moments(bf_runtime *runtime, float step, float mixed) {
     const bf_prior *self = bf_prior_of(runtime);
-    int k = runtime->verdict.condition, channels = bf_adapted_channels(runtime);
+    int k = runtime->verdict.condition, channels = runtime->taps.channels;
     /* A large shift makes the prediction a poor guide. Among mixed classes, 1 is the better guess then. */
     float faith = 1 - mixed * bf_ramp(self->size[k], 0, BF_RULE_LARGE_SHIFT), size[BF_LANES] = {0};
-    for (int index = 0; index < bf_adapted_count(runtime); index++) {
-        const bf_adapted norm = bf_adapted_norm(runtime, index, runtime->verdict.top);
-        const float *frame_variance = norm.frame_square;
-        int16_t *restrict shifts = self->shift + k * channels + norm.start;
-        int16_t *restrict stretches = self->stretch + k * channels + norm.start;
-        for (ptrdiff_t first = 0; first < norm.width; first += BF_LANES)
-            for (ptrdiff_t lane = 0, c = first; lane < BF_LANES; lane++, c++) {
-                float precision = bf_precision(&norm, c), usual = norm.class_mean[c];
-                float class_variance = bf_larger(norm.class_square[c] - usual * usual, 0) * precision;
-                float expected = 1 + BF_RULE_VARIANCE_FLOOR + faith * (class_variance - 1);
-                float shift = bf_from_fixed(shifts[c]), stretch = bf_from_fixed(stretches[c]);
-                float residual =
-                    norm.frame_mean[c] - stretch * (usual - norm.mean[c]) * sqrtf(precision) - shift;
-                float ratio =
-                    (frame_variance[c] + (1 - step) * residual * residual + BF_RULE_VARIANCE_FLOOR) /
-                    expected;
-                shifts[c] = bf_to_fixed(shift + step * residual);
-                stretches[c] =
-                    bf_to_fixed(sqrtf(bf_larger(stretch * stretch + step * (ratio - stretch * stretch), 0)));
-                size[lane] += bf_shift_size(bf_from_fixed(shifts[c]), bf_from_fixed(stretches[c]),
-                                            bf_channel_weight(&norm, c, precision));
-            }
+    bf_read_class(runtime, runtime->verdict.top);
+    const bf_taps taps = runtime->taps;
+    int16_t *restrict shifts = self->shift + k * channels, *restrict stretches = self->stretch + k * channels;
+    BF_EACH_LANE(lane, c, channels) {
+        float expected = 1 + BF_RULE_VARIANCE_FLOOR + faith * (taps.class_variance[c] - 1);
+        float shift = bf_from_fixed(shifts[c]), stretch = bf_from_fixed(stretches[c]);
+        float residual = taps.mean[c] - stretch * taps.class_mean[c] - shift;
+        float ratio = (taps.variance[c] + (1 - step) * residual * residual + BF_RULE_VARIANCE_FLOOR) / expected;
+        shifts[c] = bf_to_fixed(shift + step * residual);
+        stretches[c] = bf_to_fixed(sqrtf(bf_larger(stretch * stretch + step * (ratio - stretch * stretch), 0)));
+        size[lane] += bf_shift_size(bf_from_fixed(shifts[c]), bf_from_fixed(stretches[c]), taps.weight[c]);
     }
     self->size[k] = bf_lane_total(size) / (float)channels;
 }

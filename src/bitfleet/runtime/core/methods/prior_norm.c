@@ -18,10 +18,9 @@ static float *reserve_scratch(bf_runtime *runtime, uint64_t count) {
 }
 
 static bf_status plan(bf_runtime *runtime) {
-    int norms = (int)runtime->shape->prior_norm_count;
-    if (norms == 0) return BF_NOT_CALIBRATED;
-    uint64_t channels = (uint64_t)bf_adapted_channels(runtime), classes = runtime->shape->classes;
-    uint64_t last_width = (uint64_t)(bf_norm_start(runtime, norms) - bf_norm_start(runtime, norms - 1));
+    if (runtime->taps.count == 0) return BF_NOT_CALIBRATED;
+    uint64_t channels = (uint64_t)runtime->taps.channels, classes = runtime->shape->classes;
+    uint64_t last_width = channels - (uint64_t)bf_tap_start(runtime, runtime->taps.count - 1);
     bf_prior *self = bf_prior_of(runtime);
     self->centre = reserve(runtime, "prior.centre", K * D, BF_FINITE);
     self->drift = reserve(runtime, "prior.drift", K * D, BF_FINITE);
@@ -43,12 +42,7 @@ static bf_status plan(bf_runtime *runtime) {
     self->class_distances = reserve_scratch(runtime, classes);
     self->stem_moments = reserve_scratch(runtime, 2 * (uint64_t)bf_norm_start(runtime, 1));
     self->signature = reserve_scratch(runtime, D);
-
-    runtime->observed_norms = norms;
-    runtime->skips_odd_norms = 1;
-    runtime->overrides.mean = reserve_scratch(runtime, channels);
-    runtime->overrides.variance = reserve_scratch(runtime, channels);
-    runtime->overrides.route = bf_route_frame;
+    bf_plan_corrections(runtime, bf_route_frame);
     return BF_OK;
 }
 
@@ -56,59 +50,57 @@ static void reset(bf_runtime *runtime) {
     const bf_prior *self = bf_prior_of(runtime);
     size_t classes = runtime->shape->classes;
     for (int i = D; i < K * D; i++) self->centre[i] = BF_RULE_UNUSED_CENTRE;
-    for (int i = 0; i < K * bf_adapted_channels(runtime); i++) self->stretch[i] = bf_to_fixed(1);
+    for (int i = 0; i < K * runtime->taps.channels; i++) self->stretch[i] = bf_to_fixed(1);
     for (size_t k = 0; k < K; k++)
         memcpy(self->shares + k * classes, runtime->recognition.class_shares, classes * sizeof(float));
     self->recent[0] = 1;
 }
 
-static float class_distance(const bf_runtime *runtime, uint32_t label) {
+static float class_distance(bf_runtime *runtime, uint32_t label) {
+    const bf_taps *taps = &runtime->taps;
     float total = 0;
-    for (int index = 0; index < bf_adapted_count(runtime); index++) {
-        bf_adapted norm = bf_adapted_norm(runtime, index, label);
-        for (int c = 0; c < norm.width; c++) {
-            float offset = norm.class_mean[c] - norm.mean[c], precision = bf_precision(&norm, c);
-            total += offset * offset * precision * bf_channel_weight(&norm, c, precision);
-        }
-    }
-    return total / (float)bf_adapted_channels(runtime);
+    bf_read_class(runtime, label);
+    for (int c = 0; c < taps->channels; c++) total += taps->class_mean[c] * taps->class_mean[c] * taps->weight[c];
+    return total / (float)taps->channels;
 }
 
 static void restore(bf_runtime *runtime) {
     for (uint32_t label = 0; label < runtime->shape->classes; label++)
         bf_prior_of(runtime)->class_distances[label] = class_distance(runtime, label);
-    for (int index = 0; index < bf_adapted_count(runtime); index++) {
-        bf_adapted norm = bf_adapted_norm(runtime, index, 0);
-        memcpy(runtime->overrides.mean + norm.start, norm.mean, (size_t)norm.width * sizeof(float));
-        memcpy(runtime->overrides.variance + norm.start, norm.variance, (size_t)norm.width * sizeof(float));
-    }
+    bf_clear_corrections(runtime);
 }
 
 enum { OBSERVED_MEAN, OBSERVED_SQUARE, EXPECTED_MEAN, EXPECTED_SQUARE, AVERAGES };
 
-/* Sets one norm's shift and stretch in condition 1, and returns their share of its size. */
-static float migrate_norm(bf_runtime *runtime, const bf_saved_part *const parts[AVERAGES], int index) {
+static float whitened_variance(float mean, float square, float precision) {
+    return bf_clamp((square - mean * mean) * precision, 0, BF_RULE_LIMIT * BF_RULE_LIMIT);
+}
+
+/* Sets one tap's shift and stretch in condition 1, and returns their share of its size. */
+static float migrate_tap(bf_runtime *runtime, const bf_saved_part *const parts[AVERAGES], int tap) {
     const bf_prior *self = bf_prior_of(runtime);
-    bf_adapted norm = bf_adapted_norm(runtime, index, 0);
-    int channels = bf_adapted_channels(runtime);
+    const bf_taps *taps = &runtime->taps;
+    int start = bf_tap_start(runtime, tap);
     float size = 0;
-    for (int c = 0, at = channels + norm.start; c < norm.width; c++, at++) {
-        float old[AVERAGES], precision = bf_precision(&norm, c);
+    for (int c = start, at = taps->channels + c; c < bf_tap_start(runtime, tap + 1); c++, at++) {
+        int stored = start + c; /* among all norms' channels */
+        float mean = runtime->model.mean[stored], old[AVERAGES];
+        float precision = 1 / (runtime->model.variance[stored] + BF_NORM_EPSILON);
         for (int i = 0; i < AVERAGES; i++)
-            memcpy(old + i, parts[i]->data + (size_t)(2 * norm.start + c) * sizeof(float), sizeof(float));
-        float observed = bf_whitened_variance(old[OBSERVED_MEAN], old[OBSERVED_SQUARE], precision);
-        float expected = bf_whitened_variance(old[EXPECTED_MEAN], old[EXPECTED_SQUARE], precision);
+            memcpy(old + i, parts[i]->data + (size_t)stored * sizeof(float), sizeof(float));
+        float observed = whitened_variance(old[OBSERVED_MEAN], old[OBSERVED_SQUARE], precision);
+        float expected = whitened_variance(old[EXPECTED_MEAN], old[EXPECTED_SQUARE], precision);
         float stretch = sqrtf((observed + BF_RULE_VARIANCE_FLOOR) / (expected + BF_RULE_VARIANCE_FLOOR));
-        float shift = old[OBSERVED_MEAN] - norm.mean[c] - stretch * (old[EXPECTED_MEAN] - norm.mean[c]);
+        float shift = old[OBSERVED_MEAN] - mean - stretch * (old[EXPECTED_MEAN] - mean);
         self->shift[at] = bf_to_fixed(shift * sqrtf(precision));
         self->stretch[at] = bf_to_fixed(stretch);
-        size += bf_shift_size(bf_from_fixed(self->shift[at]), bf_from_fixed(self->stretch[at]),
-                              bf_channel_weight(&norm, c, precision));
+        size += bf_shift_size(bf_from_fixed(self->shift[at]), bf_from_fixed(self->stretch[at]), taps->weight[c]);
         /* The average frame stands for the condition's centre. Its means vary less than all pixels do. */
-        runtime->frame_mean[norm.start + c] = old[OBSERVED_MEAN];
-        runtime->frame_square[norm.start + c] = old[OBSERVED_SQUARE] - norm.spread[c];
+        taps->mean[c] = old[OBSERVED_MEAN];
+        taps->variance[c] = old[OBSERVED_SQUARE] - runtime->model.spread[stored];
     }
-    return size / (float)channels;
+    bf_whiten_tap(runtime, tap, taps->mean + start, taps->variance + start);
+    return size / (float)taps->channels;
 }
 
 /* Version 1's averages become a second condition. Frames that do not resemble it, as objects do not if
@@ -118,13 +110,14 @@ static void migrate(bf_runtime *runtime, const bf_saved *saved) {
                                                 "prior.expected_mean", "prior.expected_square"};
     const bf_prior *self = bf_prior_of(runtime);
     const bf_saved_part *parts[AVERAGES];
+    if (!runtime->shape->is_version_1) return;
     for (int i = 0; i < AVERAGES; i++) {
         parts[i] = bf_find_saved(saved, NAMES[i]);
-        if (!parts[i] || parts[i]->bytes != 2 * (size_t)bf_adapted_channels(runtime) * sizeof(float)) return;
+        if (!parts[i] || parts[i]->bytes != 2 * (size_t)runtime->taps.channels * sizeof(float)) return;
     }
     self->size[1] = 0;
-    for (int index = 0; index < bf_adapted_count(runtime); index++)
-        self->size[1] += migrate_norm(runtime, parts, index);
+    for (int index = 0; index < runtime->taps.count; index++)
+        self->size[1] += migrate_tap(runtime, parts, index);
     bf_find_signature(runtime);
     memcpy(self->centre + D, self->signature, D * sizeof(float));
     self->frames[1] = VERSION_1_FRAMES;
@@ -133,6 +126,7 @@ static void migrate(bf_runtime *runtime, const bf_saved *saved) {
 
 const bf_method bf_prior_norm = {
     .name = "prior-norm",
+    .suits_any_body = 1,
     .plan = plan,
     .reset = reset,
     .migrate = migrate,

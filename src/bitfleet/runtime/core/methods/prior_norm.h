@@ -8,13 +8,13 @@
 #include "engine/method.h"
 #include "engine/recognition.h"
 
-/* K conditions, a signature of D, C adapted channels, of which the last norm has L. */
+/* K conditions, a signature of D, C adapted channels, of which the last tap has L. */
 typedef struct bf_prior {
     float *centre, *drift;                /* [K][D]: the mean signature, and how the latest ones differ */
     float *recent, *use, *worth;          /* [K]: the share of a few frames; of many; its fading peak */
     float *frames, *size;                 /* [K]: the sum of the frames' weights; how large the shift is */
     float *shares;                        /* [K][classes]: of the predictions */
-    float *change;                        /* [K][2]: from frame to frame, in the logits and in the last norm */
+    float *change;                        /* [K][2]: from frame to frame, in the logits and in the last tap */
     float *last_logits, *last_means;      /* [classes], [L] */
     int16_t *shift, *stretch;             /* [K][C], in fixed point */
     int16_t *scene, *backdrop;            /* [C]: the means of the last new scene, and of the last still one */
@@ -39,18 +39,13 @@ BF_ALWAYS_INLINE float bf_ramp(float value, float none, float full) {
 }
 BF_ALWAYS_INLINE float bf_larger(float a, float b) { return a > b ? a : b; }
 
-/* With these weights, two images of one class have whitened means at a mean square distance of 2. */
-BF_ALWAYS_INLINE float bf_channel_weight(const bf_adapted *norm, ptrdiff_t c, float precision) {
-    return 1 / (norm->spread[c] * precision + BF_RULE_VARIANCE_FLOOR);
-}
-
 /* One channel's part in the size of a shift. */
 BF_ALWAYS_INLINE float bf_shift_size(float shift, float stretch, float channel_weight) {
     float growth = (stretch - 1) / (stretch + 1);
     return shift * shift * channel_weight + BF_RULE_STRETCH_WEIGHT * growth * growth;
 }
 
-/* Sets `signature` from the stem's moments in `frame_mean` and `frame_square`. */
+/* Sets `signature` from the first tap's moments. */
 void bf_find_signature(bf_runtime *runtime);
 /* The mean square of a signature's difference from a condition's centre. */
 float bf_signature_distance(const bf_prior *self, int condition);

@@ -10,26 +10,22 @@ static float mean_product(const float *a, const float *b) {
     return total / D;
 }
 
-BF_ALWAYS_INLINE void whiten_stem(bf_runtime *runtime) {
-    const bf_adapted stem = bf_adapted_norm(runtime, 0, 0);
+BF_ALWAYS_INLINE void gather_stem(bf_runtime *runtime) {
     float *restrict out = bf_prior_of(runtime)->stem_moments;
-    for (ptrdiff_t c = 0; c < stem.width; c++) {
-        float precision = bf_precision(&stem, c), mean = stem.frame_mean[c];
-        out[c] = bf_log_variance(bf_whitened_variance(mean, stem.frame_square[c], precision));
-        out[stem.width + c] =
-            bf_clamp((mean - stem.mean[c]) * sqrtf(precision), -BF_RULE_LIMIT, BF_RULE_LIMIT);
-    }
+    const float *variance = runtime->taps.variance;
+    int width = bf_tap_start(runtime, 1);
+    for (ptrdiff_t c = 0; c < width; c++) out[c] = bf_log_variance(variance[c]);
+    memcpy(out + width, runtime->taps.mean, (size_t)width * sizeof(float));
 }
 
-BF_DEFINE_FOR_EACH_WIDTH(find_stem_moments, whiten_stem, (bf_runtime * runtime), (runtime))
+BF_DEFINE_FOR_EACH_WIDTH(find_stem_moments, gather_stem, (bf_runtime * runtime), (runtime))
 
 void bf_find_signature(bf_runtime *runtime) {
     const bf_prior *self = bf_prior_of(runtime);
     const bf_recognition *known = &runtime->recognition;
     float *signature = self->signature;
     find_stem_moments(runtime);
-    runtime->kernels->multiply(known->signature_axes, D, 2 * bf_norm_start(runtime, 1), self->stem_moments,
-                               signature);
+    bf_multiply(runtime, known->signature_axes, D, 2 * bf_tap_start(runtime, 1), self->stem_moments, signature);
     for (int d = 0; d < D; d++)
         signature[d] = bf_clamp(signature[d] + known->signature_offset[d], -1e9f, 1e9f);
     /* Wild images are drawn in, to a mean square below 2. */
@@ -88,26 +84,19 @@ static float trust(const bf_runtime *runtime, int k, float mixed) {
            bf_ramp(self->frames[k], BF_RULE_LEAST_FRAMES, 2 * BF_RULE_LEAST_FRAMES);
 }
 
-/* Gives each norm the statistics with which it undoes the shift and normalises at once. */
-BF_ALWAYS_INLINE void map_statistics(bf_runtime *runtime, int k, float shift_share, float stretch_share) {
-    for (int index = 0; index < bf_adapted_count(runtime); index++) {
-        const bf_adapted norm = bf_adapted_norm(runtime, index, 0);
-        int at = k * bf_adapted_channels(runtime) + norm.start;
-        const int16_t *shift = bf_prior_of(runtime)->shift + at,
-                      *stretch = bf_prior_of(runtime)->stretch + at;
-        float *restrict mean = runtime->overrides.mean + norm.start;
-        float *restrict variance = runtime->overrides.variance + norm.start;
-        for (ptrdiff_t c = 0; c < norm.width; c++) {
-            float source = norm.variance[c] + BF_NORM_EPSILON;
-            float growth = stretch_share * (bf_from_fixed(stretch[c]) - 1);
-            mean[c] = norm.mean[c] + shift_share * bf_from_fixed(shift[c]) * sqrtf(source);
-            variance[c] = bf_larger(norm.variance[c] + source * growth * (growth + 2), 0);
-        }
-        bf_fold_norms(runtime, 2 * index, 2 * index + 1);
+BF_ALWAYS_INLINE void scale_condition(bf_runtime *runtime, int k, float shift_share, float stretch_share) {
+    int channels = runtime->taps.channels;
+    const int16_t *shifts = bf_prior_of(runtime)->shift + k * channels;
+    const int16_t *stretches = bf_prior_of(runtime)->stretch + k * channels;
+    float *restrict shift = runtime->taps.shift, *restrict growth = runtime->taps.growth;
+    for (ptrdiff_t c = 0; c < channels; c++) {
+        shift[c] = shift_share * bf_from_fixed(shifts[c]);
+        growth[c] = stretch_share * (bf_from_fixed(stretches[c]) - 1);
     }
+    bf_apply_corrections(runtime);
 }
 
-BF_DEFINE_FOR_EACH_WIDTH(undo_shift, map_statistics,
+BF_DEFINE_FOR_EACH_WIDTH(undo_shift, scale_condition,
                          (bf_runtime * runtime, int k, float shift, float stretch),
                          (runtime, k, shift, stretch))
 
@@ -124,5 +113,6 @@ void bf_route_frame(bf_runtime *runtime) {
     /* Without mixed classes, only a strong change in the signature shows that the camera is the cause. */
     float evidence = bf_larger(mixed, bf_ramp(strength, BF_RULE_MILD_CONDITION, BF_RULE_STRONG_CONDITION));
     float share = trust(runtime, k, mixed) * evidence * fit;
+    if (!bf_is_binary(runtime)) share *= BF_RULE_ORDINARY_SHARE;
     undo_shift(runtime, k, share * (1 - BF_RULE_CAUTION * (1 - mixed)), share);
 }

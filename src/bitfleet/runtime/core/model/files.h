@@ -16,7 +16,7 @@ bf_status bf_open_envelope(const void *file, size_t file_bytes, uint32_t magic, 
 int bf_all_finite(const void *floats, size_t count);
 int bf_none_negative(const void *floats, size_t count);
 
-/* `fingerprint` is the checksum without labels and metadata, which do not change what a model computes. */
+/* A file states its `fingerprint`. Before version 3, it is the checksum without labels and metadata. */
 bf_status bf_check_model(const void *model, size_t model_bytes, bf_shape *shape, bf_geometry *geometry,
                          uint32_t *fingerprint);
 const char *bf_find_label(const char *text, size_t text_bytes, uint32_t index);

@@ -2,8 +2,10 @@
 #include "model/geometry.h"
 
 enum { MAX_SIDE = 1024, MAX_WIDTH = 4096, MAX_CLASSES = 32768, MAX_STEM_KERNEL = 16 };
+enum { MAX_EXTERNAL_SIDE = 16384, MAX_EXTERNAL_WIDTH = 65536 };
 /* Tensors start at a multiple of this, so that vector loads need not straddle cache lines. */
 enum { TENSOR_ALIGNMENT = 32 };
+_Static_assert(BF_PREFACE_BYTES % TENSOR_ALIGNMENT == 0, "earlier versions differ from this one by the preface alone");
 
 static int within(uint32_t value, uint32_t low, uint32_t high) { return value >= low && value <= high; }
 
@@ -49,25 +51,27 @@ static uint32_t place(uint64_t *end, uint64_t words) {
     return (uint32_t)start;
 }
 
+static uint64_t words_of(uint32_t bytes) { return ((uint64_t)bytes + 3) / 4; }
+
 uint64_t bf_recogniser_floats(const bf_shape *shape, const bf_geometry *geometry) {
     if (shape->prior_norm_count == 0) return 0;
     return BF_THRESHOLD_FLOATS + BF_RULE_SIGNATURE * (1 + 2 * (uint64_t)shape->stem_width) +
            (uint64_t)geometry->norm_start[shape->prior_norm_count] / 2 + shape->classes;
 }
 
-static bf_status lay_out(const bf_shape *shape, bf_geometry *geometry, int slopes, int binary_words) {
+static bf_status lay_out(const bf_shape *shape, bf_geometry *geometry, int slopes, uint64_t body_words) {
     bf_layout *layout = &geometry->layout;
     uint64_t channels = (uint64_t)geometry->norm_start[geometry->norm_count];
     uint64_t prior_channels =
         (uint64_t)geometry->norm_start[shape->prior_norm_count] / (shape->is_version_1 ? 1 : 2);
     uint64_t classes = shape->classes, features = (uint64_t)geometry->features;
     uint64_t taps = shape->stem_kernel * shape->stem_kernel * shape->channels;
-    uint64_t end = 0;
-    place(&end, (BF_ENVELOPE_BYTES + offsetof(bf_shape, blocks)) / 4 + 4 * shape->block_count);
+    uint64_t statistics = shape->body == BF_BODY_BINARY ? channels : prior_channels, end = 0;
+    place(&end, (BF_ENVELOPE_BYTES + BF_PREFACE_BYTES + offsetof(bf_shape, blocks)) / 4 + 4 * shape->block_count);
     layout->stem_weights = place(&end, taps * shape->stem_width);
     layout->gamma = place(&end, channels);
     layout->beta = place(&end, channels);
-    layout->mean = place(&end, channels);
+    layout->mean = place(&end, statistics);
     layout->slopes = place(&end, (uint64_t)slopes);
     layout->head_weights = place(&end, classes * features);
     layout->head_bias = place(&end, classes);
@@ -75,10 +79,11 @@ static bf_status lay_out(const bf_shape *shape, bf_geometry *geometry, int slope
     layout->adapter_down = place(&end, shape->adapter_rank * features);
     layout->class_mean = place(&end, classes * prior_channels);
     layout->recogniser = place(&end, shape->is_version_1 ? 0 : bf_recogniser_floats(shape, geometry));
-    layout->variance = place(&end, channels);
+    layout->variance = place(&end, statistics);
     layout->class_square = place(&end, classes * prior_channels);
     layout->spread = place(&end, prior_channels);
-    layout->binary_weights = place(&end, (uint64_t)binary_words);
+    layout->body = place(&end, body_words);
+    layout->lessons = place(&end, words_of(shape->lesson_bytes));
     layout->text = place(&end, 0);
     return end <= BF_MAX_BYTES ? BF_OK : BF_TOO_LARGE;
 }
@@ -103,15 +108,13 @@ bf_block bf_block_at(const bf_shape *shape, const bf_geometry *geometry, int ind
     return block;
 }
 
-bf_status bf_measure_shape(const bf_shape *shape, bf_geometry *geometry) {
+static bf_status measure_binary(const bf_shape *shape, bf_geometry *geometry) {
     if (!ends_are_valid(shape) || !measure_stem(shape, &geometry->stem)) return BF_BAD_SHAPE;
     bf_block block = before_first(&geometry->stem);
     if (!map_fits(block.out)) return BF_TOO_LARGE;
     int *start = geometry->norm_start;
     start[0] = 0;
     start[1] = block.out.channels;
-    geometry->blocks = NULL;
-    geometry->block_count = (int)shape->block_count;
     for (int index = 0; index < geometry->block_count; index++) {
         if (!block_is_valid(shape->blocks[index], (uint32_t)block.out.channels)) return BF_BAD_SHAPE;
         block = block_after(&block, shape->blocks[index]);
@@ -121,11 +124,40 @@ bf_status bf_measure_shape(const bf_shape *shape, bf_geometry *geometry) {
     }
     int channels = block.out.channels;
     geometry->norm_count = 2 * geometry->block_count + 2;
-    geometry->classes = (int)shape->classes;
     geometry->features = channels;
     start[geometry->norm_count] = start[geometry->norm_count - 1] + channels;
     return lay_out(shape, geometry, block.first_slope + channels,
-                   block.first_word + channels * bf_filter_words(&block));
+                   (uint64_t)(block.first_word + channels * bf_filter_words(&block)));
+}
+
+static bf_status measure_taps(const bf_shape *shape, bf_geometry *geometry) {
+    if (!within(shape->height, 1, MAX_EXTERNAL_SIDE) || !within(shape->width, 1, MAX_EXTERNAL_SIDE) ||
+        !within(shape->channels, 1, BF_MAX_IMAGE_CHANNELS) || !within(shape->classes, 1, MAX_CLASSES) ||
+        !within(shape->features, 1, MAX_EXTERNAL_WIDTH) || shape->prior_norm_count != 2 * shape->block_count + 2 ||
+        shape->stem_kernel || shape->adapter_rank || shape->is_version_1)
+        return BF_BAD_SHAPE;
+    int *start = geometry->norm_start;
+    start[0] = 0;
+    for (uint32_t tap = 0; tap <= shape->block_count; tap++, start += 2) {
+        uint32_t width = tap == 0 ? shape->stem_width : shape->blocks[tap - 1].width;
+        if (!within(width, 1, MAX_EXTERNAL_WIDTH)) return BF_BAD_SHAPE;
+        start[1] = start[0] + (int)width;
+        start[2] = start[1] + (int)width;
+    }
+    geometry->stem = (bf_stem){.in = {(int)shape->height, (int)shape->width, (int)shape->channels}};
+    geometry->norm_count = 0;
+    geometry->features = (int)shape->features;
+    return lay_out(shape, geometry, 0, words_of(shape->body_bytes));
+}
+
+bf_status bf_measure_shape(const bf_shape *shape, bf_geometry *geometry) {
+    if (shape->body >= BF_BODY_COUNT || shape->fit > BF_FIT_WHOLE || shape->is_version_1 > 1 ||
+        shape->block_count > BF_MAX_BLOCKS)
+        return BF_BAD_SHAPE;
+    geometry->blocks = NULL;
+    geometry->block_count = (int)shape->block_count;
+    geometry->classes = (int)shape->classes;
+    return (shape->body == BF_BODY_BINARY ? measure_binary : measure_taps)(shape, geometry);
 }
 
 bf_status bf_model_layout(const bf_shape *shape, bf_layout *layout) {

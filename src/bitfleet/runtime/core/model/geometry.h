@@ -5,6 +5,7 @@
 #include "model/portable.h"
 #include "model/prior_rule.h"
 
+#include "bitfleet_body.h"
 #include "bitfleet_tools.h"
 
 #define BF_MAX_NORMS (2 * BF_MAX_BLOCKS + 2)
@@ -30,7 +31,8 @@ typedef struct bf_block {
     int first_slope; /* likewise */
 } bf_block;
 
-/* Norm 0 follows the stem, norms 1+2b and 2+2b belong to block b, and the last feeds the head. */
+/* Norm 0 follows the stem, norms 1+2b and 2+2b belong to block b, and the last feeds the head.
+ * Another body has no norms, and only `stem.in`; `norm_start` still places its taps as if it had. */
 typedef struct bf_geometry {
     bf_stem stem;
     const bf_block *blocks; /* NULL until a runtime has been placed; a plan calls bf_block_at */
@@ -38,6 +40,9 @@ typedef struct bf_geometry {
     int norm_start[BF_MAX_NORMS + 1]; /* each norm's place in a per-channel array; then the total */
     bf_layout layout;
 } bf_geometry;
+
+/* Version 3 put these before the shape: the fingerprint, and the fields of bf_shape behind its blocks. */
+enum { BF_PREFACE_BYTES = sizeof(uint32_t) + sizeof(bf_shape) - offsetof(bf_shape, is_version_1) };
 
 bf_status bf_measure_shape(const bf_shape *shape, bf_geometry *geometry);
 /* Works out one block of a measured shape. Keeping them all would take too much of a small stack. */

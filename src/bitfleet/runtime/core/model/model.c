@@ -3,19 +3,49 @@
 
 #include <string.h>
 
-static bf_status read_shape(const uint8_t *file, size_t file_bytes, bf_shape *shape) {
-    size_t fixed = offsetof(bf_shape, blocks);
-    memset(shape, 0, sizeof *shape);
-    if (file_bytes < BF_ENVELOPE_BYTES + fixed) return BF_WRONG_LENGTH;
-    memcpy(shape, file + BF_ENVELOPE_BYTES, fixed);
-    if (shape->block_count > BF_MAX_BLOCKS) return BF_BAD_SHAPE;
-    size_t blocks = shape->block_count * sizeof(bf_block_shape);
-    if (file_bytes < BF_ENVELOPE_BYTES + fixed + blocks) return BF_WRONG_LENGTH;
-    memcpy(shape->blocks, file + BF_ENVELOPE_BYTES + fixed, blocks);
+enum { FIXED_BYTES = offsetof(bf_shape, blocks), LATER_FIELDS = offsetof(bf_shape, is_version_1) };
+
+static uint32_t version_of(const uint8_t *file) {
     bf_envelope envelope;
     memcpy(&envelope, file, sizeof envelope);
-    shape->is_version_1 = envelope.version == 1;
+    return envelope.version;
+}
+
+static uint32_t preface_bytes(const uint8_t *file) { return version_of(file) < 3 ? 0 : BF_PREFACE_BYTES; }
+
+void bf_write_header(void *file, const bf_shape *shape, uint32_t fingerprint) {
+    uint8_t *to = (uint8_t *)file + BF_ENVELOPE_BYTES;
+    memcpy(to, &fingerprint, sizeof fingerprint);
+    memcpy(to + sizeof fingerprint, (const uint8_t *)shape + LATER_FIELDS, sizeof *shape - LATER_FIELDS);
+    memcpy(to + BF_PREFACE_BYTES, shape, FIXED_BYTES + shape->block_count * sizeof(bf_block_shape));
+}
+
+static bf_status read_shape(const uint8_t *file, size_t file_bytes, bf_shape *shape) {
+    size_t start = BF_ENVELOPE_BYTES + preface_bytes(file);
+    memset(shape, 0, sizeof *shape);
+    if (file_bytes < start + FIXED_BYTES) return BF_WRONG_LENGTH;
+    memcpy(shape, file + start, FIXED_BYTES);
+    if (shape->block_count > BF_MAX_BLOCKS) return BF_BAD_SHAPE;
+    size_t blocks = shape->block_count * sizeof(bf_block_shape);
+    if (file_bytes < start + FIXED_BYTES + blocks) return BF_WRONG_LENGTH;
+    memcpy(shape->blocks, file + start + FIXED_BYTES, blocks);
+    shape->is_version_1 = version_of(file) == 1;
+    if (preface_bytes(file))
+        memcpy((uint8_t *)shape + LATER_FIELDS, file + BF_ENVELOPE_BYTES + sizeof(uint32_t),
+               sizeof *shape - LATER_FIELDS);
     return BF_OK;
+}
+
+/* The layout is that of this file, whose tensors lie earlier if it has no preface. */
+static bf_status measure_file(const uint8_t *file, size_t file_bytes, bf_shape *shape, bf_geometry *geometry) {
+    bf_status status = read_shape(file, file_bytes, shape);
+    if (status == BF_OK) status = bf_measure_shape(shape, geometry);
+    if (status != BF_OK) return status;
+    uint32_t offsets[sizeof(bf_layout) / sizeof(uint32_t)];
+    memcpy(offsets, &geometry->layout, sizeof offsets);
+    for (size_t i = 0; i < sizeof offsets / sizeof *offsets; i++) offsets[i] -= BF_PREFACE_BYTES - preface_bytes(file);
+    memcpy(&geometry->layout, offsets, sizeof offsets);
+    return geometry->layout.text > file_bytes ? BF_WRONG_LENGTH : BF_OK;
 }
 
 const char *bf_find_label(const char *text, size_t text_bytes, uint32_t index) {
@@ -31,8 +61,8 @@ const char *bf_find_label(const char *text, size_t text_bytes, uint32_t index) {
 static int values_are_valid(const uint8_t *file, size_t file_bytes, const bf_geometry *geometry) {
     const bf_layout *at = &geometry->layout;
     size_t text_bytes = file_bytes - at->text;
-    return bf_all_finite(file + at->stem_weights, (at->binary_weights - at->stem_weights) / sizeof(float)) &&
-           bf_none_negative(file + at->variance, (at->binary_weights - at->variance) / sizeof(float)) &&
+    return bf_all_finite(file + at->stem_weights, (at->body - at->stem_weights) / sizeof(float)) &&
+           bf_none_negative(file + at->variance, (at->body - at->variance) / sizeof(float)) &&
            (text_bytes == 0 ||
             bf_find_label((const char *)file + at->text, text_bytes, (uint32_t)geometry->classes - 1));
 }
@@ -45,14 +75,13 @@ bf_status bf_check_model(const void *model, size_t model_bytes, bf_shape *shape,
     if (status != BF_OK) return status;
     if ((uintptr_t)model % sizeof(float) != 0) return BF_MISALIGNED;
 
-    status = read_shape(file, model_bytes, shape);
-    if (status == BF_OK) status = bf_measure_shape(shape, geometry);
-    if (status == BF_OK && geometry->layout.text > model_bytes) status = BF_WRONG_LENGTH;
+    status = measure_file(file, model_bytes, shape, geometry);
     /* A damaged header is reported as damage, whatever else it spoils. */
     size_t text = status == BF_OK ? geometry->layout.text : model_bytes;
     *fingerprint = bf_checksum(0, file + BF_ENVELOPE_BYTES, text - BF_ENVELOPE_BYTES);
     if (bf_checksum(*fingerprint, file + text, model_bytes - text) != checksum) return BF_WRONG_CHECKSUM;
     if (status != BF_OK) return status;
+    if (preface_bytes(file)) memcpy(fingerprint, file + BF_ENVELOPE_BYTES, sizeof *fingerprint);
     return values_are_valid(file, model_bytes, geometry) ? BF_OK : BF_BAD_VALUE;
 }
 
@@ -61,9 +90,10 @@ bf_status bf_read_shape(const void *model, size_t model_bytes, bf_shape *shape) 
     uint32_t checksum;
     bf_status status = bf_open_envelope(model, model_bytes, BF_MODEL_MAGIC, BF_MODEL_VERSION, &checksum);
     if (status != BF_OK) return status;
-    size_t needed = read_shape(model, model_bytes, shape) == BF_OK ? bf_model_bytes(shape) : 0;
+    bf_geometry geometry;
     /* The full check can tell damage from a shape beyond the limits. */
-    return needed > 0 && needed <= model_bytes ? BF_OK : bf_read_model(model, model_bytes, shape);
+    return measure_file(model, model_bytes, shape, &geometry) == BF_OK ? BF_OK
+                                                                       : bf_read_model(model, model_bytes, shape);
 }
 
 bf_status bf_read_model(const void *model, size_t model_bytes, bf_shape *shape) {

@@ -1,8 +1,9 @@
-/* One image through the network.
+/* One image through a binary body.
  *
  * A layer is computed a strip at a time, and each strip is observed and packed for the next block
  * while it is still in the cache. Workers take different rows. */
-#include "engine/strips.h"
+#include "binary/strips.h"
+#include "engine/taps.h"
 
 #include <string.h>
 
@@ -72,12 +73,8 @@ static void compute_band(void *argument, int band, int worker) {
     compute_rows(job, band * rows, bf_min((band + 1) * rows, job->map.height), worker);
 }
 
-static int has_helpers(const bf_runtime *runtime) {
-    return runtime->workspace.workers > 1 && runtime->config.parallel_for;
-}
-
 static void compute_layer(bf_runtime *runtime, layer_job *job) {
-    if (has_helpers(runtime))
+    if (bf_has_helpers(runtime))
         runtime->config.parallel_for(runtime->config.pool, compute_band, job,
                                      bf_band_count(runtime, job->map));
     else
@@ -87,6 +84,8 @@ static void compute_layer(bf_runtime *runtime, layer_job *job) {
         int start = bf_observed_start(runtime, norm);
         bf_collect_moments(runtime, norm % 2 ? BF_OUTPUT_MOMENTS : BF_RAW_MOMENTS, job->map,
                            runtime->frame_mean + start, runtime->frame_square + start);
+        if (norm % 2 == 0 && job->layer < runtime->taps.count)
+            bf_whiten_tap(runtime, job->layer, runtime->frame_mean + start, runtime->frame_square + start);
     }
     bf_lap(runtime, job->layer);
 }
@@ -112,59 +111,16 @@ static void place_output(const bf_runtime *runtime, int block, layer_job *job) {
         job->output = workspace->values[job->output == workspace->values[0]];
 }
 
-typedef struct head_job {
-    const bf_runtime *runtime;
-    float *logits;
-    int tasks;
-} head_job;
-
-static void multiply_classes(void *argument, int task, int worker) {
-    (void)worker;
-    const head_job *job = argument;
-    const bf_runtime *runtime = job->runtime;
-    int classes = runtime->geometry.classes, width = runtime->geometry.features;
-    int first = task * classes / job->tasks, end = (task + 1) * classes / job->tasks;
-    runtime->kernels->multiply(runtime->model.head_weights + (size_t)first * (size_t)width, end - first,
-                               width, runtime->features, job->logits + first);
-    for (int index = first; index < end; index++) job->logits[index] += runtime->model.head_bias[index];
-}
-
-static void add_adapter(const bf_runtime *runtime, float *logits) {
-    int rank = (int)runtime->shape->adapter_rank;
-    float hidden[BF_MAX_RANK];
-    runtime->kernels->multiply(runtime->overrides.adapter_down, rank, runtime->geometry.features,
-                               runtime->features, hidden);
-    for (int index = 0; index < runtime->geometry.classes; index++)
-        for (int r = 0; r < rank; r++)
-            logits[index] += runtime->overrides.adapter_up[index * rank + r] * hidden[r];
-}
-
 /* The last norm is affine, so it may follow the pooling. */
-static void compute_head(bf_runtime *runtime, bf_map map, float *logits) {
+static void pool_features(bf_runtime *runtime, bf_map map) {
     bf_collect_moments(runtime, BF_OUTPUT_MOMENTS, map, runtime->pooled, NULL);
     memcpy(runtime->features, runtime->pooled, (size_t)map.channels * sizeof(float));
     runtime->kernels->apply_norm(runtime->features, 1, map.channels,
                                  bf_folded(runtime, runtime->geometry.norm_count - 1));
-    head_job job = {runtime, logits, has_helpers(runtime) ? BF_MAX_TASKS : 1};
-    if (job.tasks > 1)
-        runtime->config.parallel_for(runtime->config.pool, multiply_classes, &job, job.tasks);
-    else
-        multiply_classes(&job, 0, 0);
-    if (runtime->overrides.adapter_up) add_adapter(runtime, logits);
 }
 
-void bf_lap(bf_runtime *runtime, int stage) {
-    bf_timer *timer = runtime->timer;
-    if (!timer) return;
-    uint64_t now = timer->clock(timer->context);
-    timer->ticks[stage] += now - timer->last;
-    timer->last = now;
-}
-
-void bf_forward(bf_runtime *runtime, const uint8_t *image, int observed_norms, const bf_trace *trace,
-                float *logits) {
+void bf_run_binary_body(bf_runtime *runtime, const uint8_t *image, int observed_norms, const bf_trace *trace) {
     const bf_geometry *geometry = &runtime->geometry;
-    bf_lap(runtime, geometry->block_count + 2);
     layer_job job = {
         .runtime = runtime,
         .trace = trace,
@@ -184,15 +140,5 @@ void bf_forward(bf_runtime *runtime, const uint8_t *image, int observed_norms, c
         place_output(runtime, block, &job);
         compute_layer(runtime, &job);
     }
-    compute_head(runtime, job.map, logits);
-    runtime->work.forward_passes++;
-    bf_lap(runtime, geometry->block_count + 1);
-}
-
-uint32_t bf_top_class(const float *logits, uint32_t classes) {
-    uint32_t top = 0;
-    float highest = logits[0];
-    for (uint32_t index = 1; index < classes; index++)
-        if (logits[index] > highest) highest = logits[top = index];
-    return top;
+    pool_features(runtime, job.map);
 }

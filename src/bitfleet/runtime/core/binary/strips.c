@@ -1,4 +1,4 @@
-#include "engine/strips.h"
+#include "binary/strips.h"
 
 #include <string.h>
 
@@ -127,6 +127,7 @@ const float *bf_make_room(const bf_runtime *runtime, int index, float *values) {
 
 bf_status bf_block_sums(bf_runtime *runtime, uint32_t block, const float *input, int16_t *sums) {
     if (!runtime || !input || !sums || block >= runtime->shape->block_count) return BF_BAD_ARGUMENT;
+    if (!bf_is_binary(runtime)) return BF_NEEDS_BINARY_BODY;
     const bf_block *shape = &runtime->geometry.blocks[block];
     uint32_t *bits = runtime->workspace.bits[block % 2];
     BF_EACH_STRIP(strip, runtime, shape->in, 0, shape->in.height, 0) {

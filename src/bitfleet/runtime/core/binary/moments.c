@@ -1,5 +1,5 @@
 /* The mean and mean square of each channel: of an image, and of a norm's input. */
-#include "engine/strips.h"
+#include "binary/strips.h"
 
 #include <math.h>
 #include <string.h>

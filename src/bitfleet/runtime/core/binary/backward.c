@@ -1,4 +1,4 @@
-#include "engine/backward.h"
+#include "binary/backward.h"
 
 #include "kernels/avx2/avx2.h"
 #include "kernels/transposed.h"

@@ -1,0 +1,51 @@
+"""Measuring, on source images, what a network needs in order to adapt."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bitfleet.errors import BitfleetError
+from bitfleet.graphs.session import open_session
+from bitfleet.method_reference.calibration import Measure, Measured, calibrate_rule
+from bitfleet.ordinary.head import split_head
+from bitfleet.ordinary.model import OrdinaryModel
+from bitfleet.ordinary.network import Network
+from bitfleet.ordinary.taps import choose_taps
+from bitfleet.runtime.calibration import labelled_frames
+from bitfleet.runtime.float_body import as_input, body_graph
+from bitfleet.runtime.frames import Images
+
+
+def calibrated_model(
+    name: str, network: Network, class_names: Sequence[str], images: ArrayLike, labels: ArrayLike
+) -> OrdinaryModel:
+    """`images` are uint8 [N, H, W, C], and `labels` their classes by number."""
+    frames, labels = labelled_frames(images, labels, network.input_shape, network.classes)
+    taps = choose_taps(network)
+    widths = [network.shapes[tap][2] for tap in taps]
+    tables = calibrate_rule(measuring(network, taps), widths, frames, labels)
+    # Rounded as the file will keep them, so that a model gives the same logits before and after saving.
+    numbers: dict[str, Any] = {
+        key: float(np.float32(each)) for key, each in vars(tables.recogniser).items() if np.ndim(each) == 0
+    }
+    tables = replace(tables, recogniser=replace(tables.recogniser, **numbers))
+    return OrdinaryModel(name, network, tuple(class_names), taps, tables)
+
+
+def measuring(network: Network, taps: Sequence[int]) -> Measure:
+    """What the unadapted network makes of images: the moments of the tensors `taps`, and the logits."""
+    body, weights, bias = split_head(network)
+    session = open_session(body_graph(body, taps, np.zeros(sum(body.shapes[tap][2] for tap in taps), "f")))
+
+    def measure(images: Images) -> Measured:
+        rows = [session.run(None, {"image": as_input(image)}) for image in images]
+        mean, variance, features = map(np.concatenate, zip(*rows, strict=True))
+        logits = features @ weights.T + bias
+        if not (np.isfinite(variance).all() and np.isfinite(logits).all()):
+            raise BitfleetError("the network overflows on some images, so it cannot be calibrated")
+        return Measured(mean, variance.clip(0), logits)
+
+    return measure
