@@ -80,6 +80,18 @@ def test_different_objects_are_not_chained_together(kind):
 
 def test_a_group_of_most_of_a_class_is_trained_on_and_the_others_make_up_the_share():
     digests = [f"{value:016x}" for value in np.random.default_rng(0).integers(0, 2**64, 1000, np.uint64)]
-    part_of = share_out([digests[:600], *([digest] for digest in digests[600:])], ["held_out", "test"])
+    part_of, _ = share_out([digests[:600], *([digest] for digest in digests[600:])], ["held_out", "test"])
     assert part_of.keys().isdisjoint(digests[:600])
     assert list(part_of.values()).count("test") == pytest.approx(100, abs=25)
+
+
+@pytest.mark.parametrize("sizes", [[1] * 85, [113, 1, 1], [60, 53, 1, 1], [20] * 5 + [1] * 15, [3] * 30])
+def test_every_class_gets_its_share_whatever_the_hashes(sizes):
+    for seed in range(50):
+        rng = np.random.default_rng(seed)
+        groups = [[rng.bytes(12).hex() for _ in range(size)] for size in sizes]
+        part_of, is_broken = share_out(groups, ["held_out", "test"])
+        for part in ("held_out", "test"):
+            assert 0.07 <= list(part_of.values()).count(part) / sum(sizes) <= 0.25
+        assert is_broken == (max(sizes) > 50)
+        assert is_broken or all(len({part_of.get(digest) for digest in group}) == 1 for group in groups)

@@ -11,6 +11,7 @@ from PIL import Image, ImageOps
 
 from bitfleet.data import (
     UNLABELLED,
+    describe_dataset,
     list_images,
     load_dataset,
     load_datasets,
@@ -167,15 +168,16 @@ def test_uneven_classes_are_in_every_part_with_the_right_labels(tmp_path):
     assert 70 < len(dataset.train) < 92
 
 
-def test_renaming_copying_and_adding_move_no_photo(tmp_path):
+def test_renaming_and_copying_move_no_photo_and_adding_moves_few(tmp_path):
     make_classes(tmp_path, cat=range(60))
     before = parts(load_dataset(tmp_path, SHAPE))
     for path in list_images(tmp_path):
         shutil.copy(path, path.with_name(f"copy of {path.name}"))
         path.rename(path.with_name(f"holiday {path.name}"))
+    assert parts(load_dataset(tmp_path, SHAPE)) == before
     make_classes(tmp_path, cat=range(60, 90))
     after = parts(load_dataset(tmp_path, SHAPE))
-    assert [part & set(range(60)) for part in after] == before
+    assert after[0] >= before[0] and len(after[0] & set(range(60)) - before[0]) <= 2
 
 
 @pytest.mark.parametrize("other", ["Test", "val"])
@@ -332,7 +334,7 @@ def test_labels_as_people_save_them(recording, table):
         ("f7,dog\nf2.png,dog", "line 1: there is no frame 'f7'"),
         ("f1.png,dog\nf1.png,café", "line 2: 'f1.png' has two labels"),
         ("f1.png,dgo", "does not know: 'dgo'"),
-        ("file,time\nf1.png,0.1", "line 1: no column is headed label"),
+        ("file,door\nf1.png,0.1", "line 1: no column is headed label"),
         ("file,label", "names no frame"),
         ("f1.png,café".encode("cp1252"), "UTF-8"),
     ],
@@ -340,3 +342,8 @@ def test_labels_as_people_save_them(recording, table):
 def test_mistakes_in_labels_are_named(recording, table, message):
     with pytest.raises(BitfleetError, match=message):
         recording(table)
+
+
+def test_a_class_with_too_few_photos_to_judge_is_named(tmp_path):
+    make_classes(tmp_path, cat=range(70), dog=range(70, 80))
+    assert describe_dataset(load_dataset(tmp_path, SHAPE))[-1].startswith("Too few photos to judge 'dog':")

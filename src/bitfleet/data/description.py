@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from bitfleet.data.dataset import Dataset
+from bitfleet.data.dataset import Dataset, some_of
 
 CLASSES_LISTED = 30
+LEAST_TO_JUDGE = 5  # held-out images of a class
 
 
 def describe_dataset(dataset: Dataset) -> list[str]:
@@ -26,4 +27,16 @@ def describe_dataset(dataset: Dataset) -> list[str]:
         f"Found {classes:,} {'class' if classes == 1 else 'classes'} in {dataset.name}{shortened}:",
         *(f"  {name:<{width}}{''.join(cell.rjust(10) for cell in cells)}" for name, *cells in rows),
         *dataset.notes,
+        *too_few_to_judge(dataset),
+    ]
+
+
+def too_few_to_judge(dataset: Dataset) -> list[str]:
+    """A sentence that names such classes, if there are any."""
+    counts = np.bincount(dataset.held_out.labels, minlength=len(dataset.labels))
+    if not (few := [dataset.labels[label] for label in np.flatnonzero(counts < LEAST_TO_JUDGE)]):
+        return []
+    return [
+        f"Too few photos to judge {some_of(few, CLASSES_LISTED)}: with under {LEAST_TO_JUDGE} held out, a "
+        f"class's recall is mostly chance. It needs about {10 * LEAST_TO_JUDGE} photos in all."
     ]

@@ -177,11 +177,12 @@ def _fill_missing(parts: Parts, missing: list[str], pairs: Pairs, labels: tuple[
     copies, too_alike = [], []
     for label, digests in _by_class(parts["train"]).items():
         groups = grouped(digests, (pair for digest in digests for pair in pairs_of[digest]))
-        if len(groups) <= len(missing):
-            groups = [[digest] for digest in digests]
+        own, is_broken = share_out(groups, missing)
+        part_of |= own
+        if is_broken:
             too_alike.append(labels[label])
-        copies += [len(group) for group in groups if len(group) > 1]
-        part_of |= share_out(groups, missing)
+        else:
+            copies += [len(group) for group in groups if len(group) > 1]
     unsorted, parts["train"] = parts["train"], []
     for photo in unsorted:
         parts[part_of.get(photo.digest, "train")].append(photo)
