@@ -208,3 +208,17 @@ def test_a_video_as_a_labelled_recording(tmp_path):
             labels(table)
     with pytest.raises(BitfleetError, match="limit of 9 frames"):
         load_recording(path, (4, 4, 1), [], max_bytes=150)
+
+
+@pytest.mark.parametrize("name", ["IMG_1.HEIC", "renamed.jpg"])
+def test_heic_is_upright_and_a_missing_extra_is_named(tmp_path, monkeypatch, name):
+    heif = pytest.importorskip("pillow_heif")
+    upright = np.zeros((64, 96, 3), np.uint8)
+    upright[:32, :48] = 220, 30, 30
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    heif.from_pillow(Image.fromarray(np.rot90(upright))).save(tmp_path / name, exif=exif.tobytes())
+    assert np.abs(load_image(tmp_path / name, upright.shape) - upright.astype(int)).mean() < 4
+    monkeypatch.setitem(sys.modules, "pillow_heif", None)
+    with pytest.raises(BitfleetError, match=r"is a HEIC photo: pip install 'bitfleet\[heic\]'"):
+        load_image(tmp_path / name, SHAPE)

@@ -22,7 +22,7 @@ class Frame(NamedTuple):
 
 
 class FrameSource:
-    """Iterates over frames in natural order. A file that cannot be read yields its error instead.
+    """Iterates over frames in natural order. A damaged file or stretch of video yields its error instead.
 
     One frame is in memory at a time. `notes` are sentences that the user should see.
     """
@@ -40,6 +40,9 @@ class FrameSource:
             name = path.relative_to(self._folder).as_posix()
             try:
                 for picture in pictures(path, decoded_side(max(self._shape[:2])), self._depth):
+                    if isinstance(picture, BitfleetError):
+                        yield picture
+                        continue
                     suffix = "" if picture.number is None else f"#{picture.number}"
                     yield Frame(name + suffix, fit_picture(picture, self._shape, self._fit))
             except BitfleetError as error:

@@ -10,7 +10,7 @@ from PIL import Image
 from bitfleet.data.dataset import FITS, Fit, Shape
 from bitfleet.data.decoding import decoded_side, pictures
 from bitfleet.data.decoding.stills import Picture
-from bitfleet.errors import unknown_name
+from bitfleet.errors import BitfleetError, unknown_name
 
 _UPRIGHT = (
     "Rotate as EXIF says; scale 16-bit values to 8; lay transparency over white; convert to RGB, "
@@ -32,6 +32,8 @@ def load_image(
     `depth` is how many low bits a 16-bit file uses, where it does not say so itself.
     """
     picture = next(pictures(Path(path), decoded_side(max(shape[:2])), depth))
+    if isinstance(picture, BitfleetError):
+        raise picture
     if picture.number is not None:
         warnings.warn(
             f"{path} has several frames, and this is the first; FrameSource gives all.", stacklevel=2

@@ -8,10 +8,9 @@ from pathlib import Path
 
 from bitfleet.errors import BitfleetError
 
-# HEIC is listed so that such photos are refused by name rather than passed over as stray files.
 IMAGE_SUFFIXES = frozenset({
     ".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".apng", ".webp", ".avif", ".bmp", ".gif", ".tif", ".tiff",
-    ".pgm", ".ppm", ".heic", ".heif",
+    ".pgm", ".ppm", ".heic", ".heif", ".hif",
 })  # fmt: skip
 VIDEO_SUFFIXES = frozenset({
     ".mp4", ".m4v", ".mov", ".3gp", ".avi", ".mkv", ".webm", ".mjpeg", ".mjpg", ".mpg", ".mpeg", ".ts",

@@ -21,13 +21,14 @@ from bitfleet.data.dataset import Fit, Shape
 from bitfleet.data.decoding import pictures
 from bitfleet.data.decoding.depth import common_depth
 from bitfleet.data.decoding.stills import check_file_size, file_depth
+from bitfleet.data.decoding.video import DamagedFrames, Loss
 from bitfleet.data.images import fit_picture
 from bitfleet.data.listing import is_video
 from bitfleet.data.pixel_file import PixelFile
 from bitfleet.errors import BitfleetError
 from bitfleet.files import file_lock, write_atomically
 
-VERSION = 3  # of the layout, the preprocessing and what is remembered
+VERSION = 4  # of the layout, the preprocessing and what is remembered
 DAMAGED_SHOWN = 10
 Item = TypeVar("Item")
 View = tuple[Shape, Fit]
@@ -52,7 +53,7 @@ class PhotoCache:
 
     def __init__(self, folder: Path, paths: Sequence[Path]) -> None:
         self._folder, self._saved = folder, b""
-        index: dict[str, Any] = {"files": {}, "animated": [], "depth": None, "pixels": {}, "remembered": []}
+        index: dict[str, Any] = {"files": {}, "animated": {}, "depth": None, "pixels": {}, "remembered": []}
         with suppress(FileNotFoundError, ValueError):  # a new or damaged entry is simply filled again
             checksum, text = (folder / "index.json").read_bytes().split(b"\n", 1)
             if int(checksum) == zlib.crc32(text):
@@ -65,7 +66,7 @@ class PhotoCache:
         }
         self.digests: dict[Path, str] = {path: self._files[name][1] for path, name in names.items()}
         self._depth, self.notes = common_depth(depth for _, _, depth in self._files.values())
-        self._animated, self._remembered = set(index["animated"]), index["remembered"]
+        self._animated, self._remembered = dict(index["animated"]), index["remembered"]
         self._pixel_records = index["pixels"] if index["depth"] == self._depth else {}
         self._pixel_files: dict[View, PixelFile] = {}
 
@@ -109,6 +110,10 @@ class PhotoCache:
     def is_animated(self, path: Path) -> bool:
         return self.digests[path] in self._animated
 
+    def losses(self, path: Path) -> list[Loss]:
+        """The stretches that a damaged video lacks."""
+        return [Loss(*loss) for loss in self._animated.get(self.digests[path], [])]
+
     def remembered(self, inputs: Any, compute: Callable[[], Any]) -> Any:
         """What `compute` gave for these inputs, if they are the last ones. Both are JSON values."""
         key = hashlib.sha256(json.dumps([self._depth, inputs]).encode()).hexdigest()
@@ -119,7 +124,7 @@ class PhotoCache:
     def save(self) -> None:
         index = {
             "files": self._files,
-            "animated": sorted(self._animated),
+            "animated": self._animated,
             "depth": self._depth,
             "pixels": self._pixel_records
             | {file.path.name: file.record for file in self._pixel_files.values()},
@@ -137,14 +142,18 @@ class PhotoCache:
         return self._pixel_files[view]
 
     def _decode_file(self, path: Path, files: list[PixelFile], room: int | None) -> None:
-        digest = self.digests[path]
+        digest, losses = self.digests[path], []
         with ExitStack() as stack:
             writers = [stack.enter_context(file.appending(digest)) for file in files]
             for count, picture in enumerate(pictures(path, files[0].decoded_side, self._depth), 1):
+                if isinstance(picture, DamagedFrames):
+                    losses.append(picture.loss)
+                    self._animated[digest] = losses
+                    continue
                 for file, write in zip(files, writers, strict=True):
                     write(fit_picture(picture, file.shape, file.fit))
                 if picture.number is not None:
-                    self._animated.add(digest)
+                    self._animated[digest] = losses
                 if room is None:
                     break
                 if count > room:

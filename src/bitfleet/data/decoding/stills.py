@@ -1,6 +1,7 @@
 """Images and animations, through Pillow."""
 
 import io
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -15,6 +16,7 @@ from bitfleet.data.decoding.segments import split_jpegs, without_metadata
 from bitfleet.errors import BitfleetError
 
 FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "BMP", "GIF", "TIFF", "PPM")
+HEIC_OPENING = re.compile(rb"....ftyp(he[iv][cxms]|mif1(?!.{0,24}avif)|msf1(?!.{0,24}avi[fs]))", re.DOTALL)
 DEEP_FORMATS = ("PNG", "TIFF", "PPM")
 MAX_IMAGE_PIXELS = 128_000_000
 MAX_IMAGE_BYTES = 256 << 20
@@ -72,7 +74,7 @@ def _blaming(path: Path) -> Iterator[None]:
         except Image.DecompressionBombError:
             problem = f"has more than the limit of {MAX_IMAGE_PIXELS // 10**6} million pixels"
         except Image.UnidentifiedImageError:
-            problem = "is damaged, or not a JPEG, PNG, WebP, AVIF, BMP, GIF, TIFF or PPM image"
+            problem = "is damaged, or not a JPEG, PNG, WebP, AVIF, HEIC, BMP, GIF, TIFF or PPM image"
         except BitfleetError as error:
             problem = str(error)
         except Exception as error:  # Pillow's decoders raise many kinds on bad bytes
@@ -81,6 +83,9 @@ def _blaming(path: Path) -> Iterator[None]:
 
 
 def _decode(content: bytes, least_side: int, depth: int | None) -> Iterator[Picture]:
+    if HEIC_OPENING.match(content):
+        yield Picture(_upright(_heic(content), content, least_side, depth), None)
+        return
     jpegs = split_jpegs(content)
     first = next(jpegs)
     image, sound, picture = _first_picture(first, least_side, depth)
@@ -103,6 +108,15 @@ def _decode(content: bytes, least_side: int, depth: int | None) -> Iterator[Pict
             return
         if image.size == size:  # other pages of a TIFF are thumbnails
             yield Picture(_upright(image, sound, least_side, depth), number)
+
+
+def _heic(content: bytes) -> Image.Image:
+    """The primary picture. libheif turns it upright, and its EXIF then says so."""
+    try:
+        from pillow_heif import HeifImageFile
+    except ModuleNotFoundError:
+        raise BitfleetError("is a HEIC photo: pip install 'bitfleet[heic]', or convert it to JPEG") from None
+    return HeifImageFile(io.BytesIO(content))
 
 
 def _first_picture(

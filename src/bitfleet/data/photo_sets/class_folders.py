@@ -129,7 +129,7 @@ def _refuse_two_readings(folder: Folder, inner: list[Folder]) -> None:
         raise BitfleetError(
             f"{folder.path} can be read in two ways: its classes may be "
             f"{some_of([child.name for child in folder.children], 4)}, or the folders within those, "
-            f"{some_of(shared, 4)}. List the classes, one a line, in a file {CLASS_LIST} there."
+            f"{some_of(shared, 4)}. List the classes, one a line, in a UTF-8 file {CLASS_LIST} there."
         )
 
 

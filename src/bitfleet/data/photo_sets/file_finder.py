@@ -10,7 +10,10 @@ from urllib.parse import unquote
 from bitfleet.data.listing import IMAGE_SUFFIXES
 from bitfleet.data.photo_sets.part_names import part_mentioned
 
-ELSEWHERE = re.compile(r"/|[a-z]:/|[a-z0-9]+://|\.\./")  # a path on another machine, or an address
+ELSEWHERE = re.compile(r"/|[a-z]:/|[a-z0-9]+:/|\.\./|~/")  # a path on another machine, or an address
+IMAGE_SUFFIX = re.compile(
+    rf"\.({'|'.join(suffix[1:] for suffix in IMAGE_SUFFIXES)})(?![\w.-])", re.IGNORECASE
+)
 UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")  # which Label Studio adds to a file's name
 
 
@@ -30,10 +33,12 @@ class FileFinder:
         """The photos that fit best: one, unless there is none or the name is ambiguous."""
         is_elsewhere = bool(ELSEWHERE.match(typed.lower().replace("\\", "/")))
         found = self._longest_match(_steps(typed), is_elsewhere)
-        if not found and is_elsewhere and (steps := _steps(unquote(typed).partition("?")[0])):
-            found = self._longest_match(steps, True) or self._longest_match(
-                [UPLOAD_PREFIX.sub("", steps[-1])], True
-            )
+        if not found and (path := _path_within(typed)):
+            *folders, name = _steps(path)
+            names = [name, UPLOAD_PREFIX.sub("", name)]
+            # The last resort is a photo that was converted to another format after it was labelled.
+            for last in (*names, *(each.rpartition(".")[0] for each in names)):
+                found = found or self._longest_match([*folders, last], is_elsewhere or path != unquote(typed))
         if len(found) > 1:
             depth = len(self._folder.parts) + len(_steps(typed))
             for is_better in (
@@ -56,7 +61,15 @@ class FileFinder:
 
 
 def has_image_suffix(typed: str) -> bool:
-    return typed[typed.rfind(".") :].lower() in IMAGE_SUFFIXES
+    return bool(IMAGE_SUFFIX.search(typed))
+
+
+def _path_within(typed: str) -> str | None:
+    """The path of a photo in an address, a query, a formula or a record, as tools write them."""
+    text = unquote(typed)
+    if not (suffix := IMAGE_SUFFIX.search(text)):
+        return None
+    return re.split(r"""[?&]\w+=|["']|\]\(""", text[: suffix.end()])[-1]
 
 
 def _steps(path: str) -> list[str]:

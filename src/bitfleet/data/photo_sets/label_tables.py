@@ -14,9 +14,16 @@ from bitfleet.errors import BitfleetError, quoted
 FILE_HEADING = re.compile(
     r"(file|image|img|photo|frame|path)s?(name|path|file|id|url|number)?s?|id|idcode|name"
 )
-LABEL_HEADING = re.compile(r"(label|class|category|target)(s|es|name|id|index|idx)?|choice|species|breed")
+LABEL_HEADING = re.compile(
+    r"(label|class|category|target)(s|es|name|id|index|idx)?|choice|species|breed|annotations?"
+)
 PART_HEADING = re.compile(r"split|set|subset|dataset|partition")
 NO_LABEL = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "-", "?", "unlabeled", "unlabelled"})
+WITHHELD = "-1"  # as Hugging Face and TFDS mark a test photo's label
+MEASUREMENT_HEADING = re.compile(
+    r".*(width|height|size|bytes|date|time|stamp|hash|md5|sha\d*|url|licen[cs]e|author|caption)s?"
+    r"|w|h|channels|depth|format|exposure|iso|lat|latitude|lon|longitude"
+)
 TICKS = {"true": True, "x": True, "false": False, "": False}
 ROWS_EXAMINED = 200
 
@@ -24,31 +31,38 @@ ROWS_EXAMINED = 200
 class Row(NamedTuple):
     line: int
     file: str
-    label: str  # empty if it has none
+    label: str
     part: str | None
 
+    @property
+    def has_label(self) -> bool:
+        return self.label not in ("", WITHHELD)
 
-def read_label_table(table: Path, is_there: Callable[[str], object]) -> list[Row]:
-    """The rows; none if the table is not about the files that `is_there` knows, or only lists them."""
+
+def read_label_table(
+    table: Path, is_there: Callable[[str], object], may_list_classes: bool = False
+) -> list[Row]:
+    """The rows; none if the table has no labels, or only lists files or classes. `is_there` finds a file."""
     heading_line, heading, rows = _cut_heading(read_cells(table), is_there)
     width = max(map(len, [heading, *(cells for _, cells in rows[:ROWS_EXAMINED])]))
     heading += [""] * (width - len(heading))
     keys = list(map(_heading_key, heading))
     columns = [["".join(cells[place : place + 1]) for _, cells in rows] for place in range(width)]
 
-    def promise(place: int) -> tuple[bool, bool, int]:
-        sample = set(columns[place][:ROWS_EXAMINED])
-        found = sum(bool(is_there(cell)) for cell in sample)
-        is_headed = bool(FILE_HEADING.fullmatch(keys[place]))
-        return any(map(has_image_suffix, sample)) and found > 0, is_headed and found > 0, found
-
-    file = max(range(width), key=promise, default=0)
-    if not rows or not (promise(file)[2] or any(map(has_image_suffix, columns[file]))):
+    file = _file_column(keys, columns, is_there, may_list_classes) if rows else None
+    if file is None:
+        headed = [column for key, column in zip(keys, columns, strict=True) if LABEL_HEADING.fullmatch(key)]
+        if width > 1 and any(len(set(column)) < len(column) for column in headed):
+            raise BitfleetError(
+                f"{table} has labels, but none of its columns names the files here. Its first row is "
+                f"{some_of(rows[0][1], 5)}. Give each row a file's name, or move the table elsewhere."
+            )
         return []
     others = [place for place in range(width) if place != file and any(columns[place])]
     part = _part_column(others, keys, columns, f"{table}, line {heading_line}")
     others = [place for place in others if place != part and (keys[place] or not any(keys))]
-    if not others and not any(map(LABEL_HEADING.fullmatch, keys)):
+    is_measured = all(MEASUREMENT_HEADING.fullmatch(keys[place]) for place in others)
+    if is_measured and not any(map(LABEL_HEADING.fullmatch, keys)):
         return []
     if not any(keys):
         labels = columns[next((place for place in others if place > file), others[0])]
@@ -60,6 +74,33 @@ def read_label_table(table: Path, is_there: Callable[[str], object]) -> list[Row
         Row(line, name, _plain_label(label), own_part)
         for (line, _), name, label, own_part in zip(rows, columns[file], labels, parts, strict=True)
     ]
+
+
+def _file_column(
+    keys: list[str], columns: list[list[str]], is_there: Callable[[str], object], may_list_classes: bool
+) -> int | None:
+    """Plain numbers fit numbered files by chance, so they count only if no other column is for files."""
+    samples = [set(column[:ROWS_EXAMINED]) - {""} for column in columns]
+    found = [sum(bool(is_there(cell)) for cell in sample) for sample in samples]
+    named = [2 * sum(map(has_image_suffix, sample)) > len(sample) for sample in samples]
+    headed = [bool(FILE_HEADING.fullmatch(key)) for key in keys]
+    meant = [named[place] or (headed[place] and key not in ("id", "name")) for place, key in enumerate(keys)]
+
+    def is_possible(place: int) -> bool:
+        if named[place] or not found[place] or LABEL_HEADING.fullmatch(keys[place]):
+            return named[place]
+        if not all(cell.split()[0].isdigit() for cell in samples[place]):
+            return True
+        rivals = any(named) or (any(meant) and not meant[place]) or (any(headed) and not headed[place])
+        # Such as `0,cat` and `1,dog`, which number the classes.
+        is_class_list = not meant[place] and all(len(set(column)) == len(column) for column in columns)
+        return not rivals and not (is_class_list and may_list_classes)
+
+    return max(
+        filter(is_possible, range(len(keys))),
+        key=lambda place: (found[place] > 0, named[place], headed[place], found[place]),
+        default=None,
+    )
 
 
 def _cut_heading(rows: Cells, is_there: Callable[[str], object]) -> tuple[int, list[str], Cells]:
@@ -174,7 +215,7 @@ def _ticked(cells: dict[str, str], where: str) -> str:
 
 def _tick(cell: str) -> bool | None:
     try:
-        return {0.0: False, 1.0: True}.get(float(cell.replace(",", ".")))
+        return {-1.0: False, 0.0: False, 1.0: True}.get(float(cell.replace(",", ".")))
     except ValueError:
         return TICKS.get(cell.lower())
 
@@ -184,9 +225,9 @@ def _group_alike(first: list[str], second: list[str]) -> bool:
 
 
 def _plain_label(cell: str) -> str:
-    return "" if cell.lower() in NO_LABEL else _whole_number(" ".join(cell.split()))
+    return "" if cell.lower() in NO_LABEL else _whole_number(" ".join(cell.split()).replace("\u2212", "-"))
 
 
 def _whole_number(cell: str) -> str:
     """pandas writes 1.0 for 1 in a column that has gaps."""
-    return re.sub(r"^(\d+)[.,]0+$", r"\1", cell)
+    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", cell)

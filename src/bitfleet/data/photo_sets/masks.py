@@ -10,7 +10,8 @@ import numpy as np
 from PIL import Image
 
 from bitfleet.data.dataset import some_of
-from bitfleet.data.decoding import LEAST_DECODED_SIDE, pictures
+from bitfleet.data.decoding import LEAST_DECODED_SIDE
+from bitfleet.data.decoding.stills import image_pictures
 from bitfleet.errors import BitfleetError
 
 MASK_WORDS = r"masks?|gt|ground[-_ ]?truths?|seg|segs|segmentations?|annotations?|labels?|trimaps?"
@@ -69,7 +70,7 @@ def _masks_among(pairs: list[tuple[Path, Path]]) -> list[Path]:
 
 def _has_few_colours(path: Path) -> bool:
     try:
-        image = next(pictures(path, LEAST_DECODED_SIDE)).image
+        image = next(image_pictures(path, LEAST_DECODED_SIDE, None)).image
     except BitfleetError:  # it stays, and decoding names it
         return False
     pixels = np.asarray(image.resize((64, 64), Image.Resampling.NEAREST).convert("RGB"), np.int32)

@@ -15,6 +15,8 @@ TABLE_NAME = re.compile(
     r"|(labels|(train|val|valid|validation|test)([-_](labels|list))?)\.txt",
     re.IGNORECASE,
 )
+# Where Edge Impulse, Label Studio and Hugging Face keep a label or a photo's place within a record's field.
+NESTED_KEYS = ("label", "choices", "result", "value", "image", "path")
 CONTROL_CODES = re.compile(r"\x1b\[[0-9;]*m|[\0\u200b\ufeff]")  # unseen, so they would split a class in two
 
 Cells = list[tuple[int, list[str]]]  # for each row that is not empty, its line and its cells
@@ -62,8 +64,8 @@ def _json_cells(text: str, has_lines: bool) -> Cells:
 
 
 def _json_text(value: Any) -> str:
-    if isinstance(value, dict):  # as in Edge Impulse's {"type": "label", "label": "cat"}
-        return _json_text(value.get("label"))
+    if isinstance(value, dict):
+        return _json_text(next((value[key] for key in NESTED_KEYS if key in value), None))
     if isinstance(value, list):
         return ", ".join(map(_json_text, value))
     return "" if value is None else str(value)
