@@ -54,11 +54,12 @@ def test_the_largest_cifar_subnet_adapts_within_a_microcontrollers_ram():
 
 def test_kernels_are_charged_for_their_copy_of_the_weights():
     architecture = CIFAR.largest()
-    scalar, neon, avx2, avx512 = (
+    scalar, neon, avx2, avx512, simd128 = (
         plan_memory(architecture, "source", kernels, 1).weights for kernels in KERNELS
     )
     assert neon - scalar == flash_bytes(architecture)
     assert avx512 - neon == sum(layer.weight_count // 8 for layer in architecture.layers)
+    assert simd128 == avx512
     assert avx2 - neon == sum(
         layer.weight_count // 4 + 2 * layer.block.width for layer in architecture.layers
     )

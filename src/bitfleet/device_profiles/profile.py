@@ -23,7 +23,7 @@ from bitfleet.errors import not_one_of
 
 Origin = Literal["measured", "published", "estimated"]
 ORIGINS: tuple[Origin, ...] = get_args(Origin)  # from the most trustworthy to the least
-Kernels = Literal["scalar", "neon", "avx2", "avx512"]
+Kernels = Literal["scalar", "neon", "avx2", "avx512", "simd128"]
 
 
 class Cpu(InputModel):

@@ -1,4 +1,4 @@
-"""Profiles as YAML: the bundled catalogue, and users' own files."""
+"""Profiles as YAML: the bundled catalogue, and users' own files. A probe's output serves as one too."""
 
 import functools
 import os
@@ -7,10 +7,13 @@ from pathlib import Path
 from bitfleet.config.yaml_input import match_choice, parse_yaml, read_yaml
 from bitfleet.config.yaml_output import to_yaml
 from bitfleet.device_profiles.budget import Budget
+from bitfleet.device_profiles.probe_log import read_log_file
 from bitfleet.device_profiles.profile import DeviceProfile
+from bitfleet.device_profiles.profiler import profile_from_log
 from bitfleet.errors import BitfleetError, not_one_of
 from bitfleet.files import StrPath, write_atomically
 from bitfleet.outputs import FileKind
+from bitfleet.outputs.kinds import opening_bytes
 
 CATALOGUE = Path(__file__).with_name("catalogue")
 
@@ -25,7 +28,7 @@ def load_profile(name_or_path: StrPath, folder: StrPath = ".") -> DeviceProfile:
         return _catalogue_profile(name)
     typed = Path(os.path.expanduser(name_or_path))
     path = Path(folder, typed)
-    if os.path.exists(path) or typed.suffix.lower() in (".yaml", ".yml") or len(typed.parts) > 1:
+    if os.path.exists(path) or typed.suffix.lower() in (".yaml", ".yml", ".profile") or len(typed.parts) > 1:
         return _read(path)
     raise BitfleetError(f"{not_one_of(name_or_path, catalogue_names(), 'device')}, or a profile file")
 
@@ -68,5 +71,7 @@ def _catalogue_profile(name: str) -> DeviceProfile:
 
 
 def _read(path: Path) -> DeviceProfile:
+    if os.access(path, os.R_OK) and path.is_file() and b"bitfleet-probe begin " in opening_bytes(path):
+        return profile_from_log(read_log_file(path), path.stem[:100], "from a log").profile
     profile = read_yaml(path, DeviceProfile).value
     return profile if profile.name else profile.model_copy(update={"name": path.stem})

@@ -37,6 +37,8 @@ def profile_from_log(log: ProbeLog, name: str, how: str, like: DeviceProfile | N
         raise unknown_name("kernel set", log.kernels, get_args(Kernels))
     rates, costs = fit_unit_times(log.timings)
     facts = read_facts(log.facts)
+    browser = dict(log.facts).get("browser")
+    how = how if browser is None else "in a browser"
     timed = ["rates", "costs", *["bandwidth"] * bool(log.bandwidths)]
     provenance = [
         Provenance(figures=tuple(timed), origin="measured", source=f"Timed by bitfleet profile {how}.")
@@ -66,6 +68,7 @@ def profile_from_log(log: ProbeLog, name: str, how: str, like: DeviceProfile | N
     profile = DeviceProfile.model_validate(
         {
             "name": name,
+            "description": "" if browser is None else f"A browser, in WebAssembly: {browser}",
             "kernels": log.kernels,
             "cpu": facts.cpu,
             "ram": hardware.ram_bytes,

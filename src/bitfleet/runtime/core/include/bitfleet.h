@@ -86,6 +86,7 @@ typedef enum bf_kernels_id {
     BF_KERNELS_NEON,
     BF_KERNELS_AVX2,
     BF_KERNELS_AVX512,
+    BF_KERNELS_SIMD128,
     BF_KERNELS_COUNT
 } bf_kernels_id;
 

@@ -5,6 +5,7 @@
 #include "kernels/avx2/lookup_layout.h"
 #include "kernels/neon/neon.h"
 #include "kernels/scalar/tables.h"
+#include "kernels/simd128/simd128.h"
 
 #define SCALAR_FLOAT_KERNELS                                                                                 \
     .scale_image = bf_scale_image_scalar, .stem = bf_stem_scalar, .apply_norm = bf_apply_norm_scalar,        \
@@ -22,6 +23,25 @@ static const bf_kernels TABLES = {SCALAR_FLOAT_KERNELS, .prepare = bf_prepare_ta
 static const bf_kernel_set NO_TABLES = {"scalar", 1, NULL, NULL, &BIT_COUNTS, 0, NULL};
 static const bf_kernel_set TABLES_OF_8 = WITH_TABLES(8, &NO_TABLES);
 static const bf_kernel_set TABLES_OF_16 = WITH_TABLES(16, &TABLES_OF_8);
+
+#ifdef BF_HAS_SIMD128
+static const bf_kernels SIMD128 = {
+    .scale_image = bf_scale_image_scalar,
+    .stem = bf_stem_simd128,
+    .apply_norm = bf_apply_norm_scalar,
+    .add_moments = bf_add_moments_scalar,
+    .add_sum_moments = bf_add_sum_moments_scalar,
+    .pack = bf_pack_simd128,
+    .prepare = bf_prepare_simd128,
+    .convolve = bf_convolve_simd128,
+    .pool = bf_pool_scalar,
+    .finish = bf_finish_simd128,
+    .multiply = bf_multiply_scalar,
+};
+#define SIMD128_KERNELS &SIMD128
+#else
+#define SIMD128_KERNELS NULL
+#endif
 
 #ifdef BF_HAS_NEON
 static const bf_kernels NEON = {
@@ -130,6 +150,7 @@ static const bf_kernel_set SETS[BF_KERNELS_COUNT] = {
     [BF_KERNELS_AVX2] = {"avx2", 64, bf_lookup_prepared_bytes, bf_lookup_scratch_bytes, AVX2_KERNELS, 0,
                          NULL},
     [BF_KERNELS_AVX512] = {"avx512", 64, bf_avx512_prepared_bytes, NULL, AVX512_KERNELS, 0, NULL},
+    [BF_KERNELS_SIMD128] = {"simd128", 64, bf_simd128_prepared_bytes, NULL, SIMD128_KERNELS, 0, NULL},
 };
 
 int bf_kernels_available(bf_kernels_id kernels) {
