@@ -9,6 +9,7 @@ import numpy as np
 import onnx
 import pytest
 import typer
+from PIL import Image
 from typer.testing import CliRunner
 
 from bitfleet import BitfleetError, Runtime
@@ -134,6 +135,24 @@ def test_a_tflite_file_gives_the_model_that_its_onnx_twin_does(fitted_graph, pho
     imported, images = import_model(tmp_path / "net.tflite", str(photos)), source[0][:5]
     found = Runtime(imported.model, "source").predict(images)
     np.testing.assert_allclose(found, plain_logits(network)(images / np.float32(255)), atol=2e-3)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("fit", ["whole", "crop"])
+def test_the_fit_that_the_graph_was_trained_on_is_taken(fitted_graph, photos, tmp_path, fit):
+    """Either bars at the sides mislead a model that sees them, or a crop leaves only a part of the object."""
+    for path in photos.glob("*/*.png"):
+        photo = Image.open(path)
+        wide = photo.resize((240, 24)) if fit == "whole" else Image.new("RGB", (120, 24), (200, 140, 60))
+        wide.paste((0, 0, 255) if fit == "whole" else photo, (118, 0, 122, 24) if fit == "whole" else (48, 0))
+        (tmp_path / "wide" / path.parent.name).mkdir(parents=True, exist_ok=True)
+        wide.save(tmp_path / "wide" / path.parent.name / path.name)
+    onnx.save(fitted_graph(Preprocessing()), tmp_path / "net.onnx")
+    notes = []
+    model = import_model(
+        tmp_path / "net.onnx", str(tmp_path / "wide"), Preprocessing(), say=notes.append
+    ).model
+    assert model.fit == fit and f"so --fit {fit} is taken" in notes[-1]
 
 
 @pytest.mark.slow

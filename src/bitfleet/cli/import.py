@@ -47,12 +47,19 @@ def import_command(
         str | None,
         typer.Option(help="A side or HEIGHTxWIDTH, if the graph takes any size.  [default: 224]"),
     ] = None,
+    fit: Annotated[
+        str | None,
+        typer.Option(
+            metavar="whole|crop", help="Squeeze the frame, or cut out its centre.  [default: the better]"
+        ),
+    ] = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace any file at --out.")] = False,
 ) -> None:
     """Make a model that adapts from a classifier that you already have. Needs no torch."""
     import sys
 
     from bitfleet.config.units import COUNT, SIZE
+    from bitfleet.data.images import check_fit
     from bitfleet.families import encode_model
     from bitfleet.importer import Preprocessing, import_model
     from bitfleet.outputs import MODEL, claim_output
@@ -60,13 +67,16 @@ def import_command(
     preprocessing = Preprocessing.from_options(range, mean, std, bgr)
     say = partial(print, file=sys.stderr)
     with claim_output(out, MODEL, inputs=[model, labels], overwrite=overwrite) as output:
-        imported, confusion, doubt = import_model(model, data, preprocessing, labels, size, say)
+        imported, confusion, doubt = import_model(
+            model, data, preprocessing, labels, size, say, fit=None if fit is None else check_fit(fit)
+        )
         content = encode_model(imported)
         output.write(content)
     architecture = imported.architecture
     parameters, macs = COUNT.format(architecture.parameters), COUNT.format(architecture.macs)
     print(f"network       {architecture}: {parameters} parameters, {macs} multiply-accumulates")
     print(f"input         {imported.metadata['imported']['preprocessing']}, now part of the model")
+    print(f"fit           {imported.fit}")
     print(f"adapts at     {', '.join('x'.join(map(str, shape)) for shape in architecture.tap_shapes)}")
     accuracy, *others = confusion.lines(imported.labels, "of your")
     print(f"{accuracy}, {doubt}" if doubt else accuracy, *others, sep="\n")

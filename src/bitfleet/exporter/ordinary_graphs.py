@@ -5,23 +5,13 @@ from typing import TYPE_CHECKING
 from bitfleet.exporter.prior_norm import PriorNorm
 from bitfleet.exporter.recognition import FrameMoments
 from bitfleet.graphs.graph import Tensor
-from bitfleet.graphs.replay import add_network, new_graph, sampled
+from bitfleet.graphs.replay import add_network, sampled
 from bitfleet.method_reference.constants import RULE
 from bitfleet.method_reference.prior_norm import State
 from bitfleet.ordinary.model import OrdinaryModel
-from bitfleet.ordinary.network import Network
 
 if TYPE_CHECKING:
     from bitfleet.graphs.replay import LayerGraph
-
-
-def plain_graph(network: Network) -> bytes:
-    """An ONNX graph from `image` to `logits`, for a network that is not calibrated yet."""
-    graph = new_graph("onnx")
-    graph.vector_output(
-        "logits", add_network(graph, network, graph.image_input("image", network.input_shape))
-    )
-    return graph.serialise({})
 
 
 def add_frozen_classifier(graph: "LayerGraph", model: OrdinaryModel) -> FrameMoments:

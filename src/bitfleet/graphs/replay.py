@@ -18,8 +18,8 @@ if TYPE_CHECKING:
     LayerGraph = OnnxLayers | TfliteLayers
 
 FORMATS = ("onnx", "tflite")
-_SAMPLED_FROM_SIDE = 36
-_SAMPLING_STRIDE = 3  # odd, so that it keeps step with neither JPEG's blocks nor a sensor's colour pattern
+SAMPLED_FROM_SIDE = 36
+SAMPLING_STRIDE = 3  # odd, so that it keeps step with neither JPEG's blocks nor a sensor's colour pattern
 
 
 def new_graph(format: str) -> "LayerGraph":
@@ -63,8 +63,8 @@ def plain_logits(network: Network) -> Callable[[Iterable[Array]], Array]:
 
 def sampled(graph: "LayerGraph", x: Tensor) -> Tensor:
     """The pixels of a tensor whose moments are measured: all of a small one, and a ninth of a large one."""
-    if min(x.shape[1:3]) < _SAMPLED_FROM_SIDE:
+    if min(x.shape[1:3]) < SAMPLED_FROM_SIDE:
         return x
-    ones, window = np.ones((x.channels, 1, 1, 1), np.float32), Window(strides=(_SAMPLING_STRIDE,) * 2)
+    ones, window = np.ones((x.channels, 1, 1, 1), np.float32), Window(strides=(SAMPLING_STRIDE,) * 2)
     layer = Layer("convolution", (0,), window, ones, np.zeros(x.channels, np.float32))
     return graph.layer(layer, [x], (1, *layer.output_shape([x.shape[1:]])))

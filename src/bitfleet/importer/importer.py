@@ -20,10 +20,10 @@ from bitfleet.graphs.replay import plain_logits
 from bitfleet.importer.class_names import read_class_names
 from bitfleet.importer.diagnosis import CAUSES, Classify, Reading, better_reading, is_near_chance
 from bitfleet.importer.preprocessing import Preprocessing
-from bitfleet.ordinary.calibration import calibrated_model
 from bitfleet.ordinary.model import OrdinaryModel
 from bitfleet.ordinary.network import Network
 from bitfleet.ordinary.work import macs_of
+from bitfleet.runtime.ordinary_calibration import calibrated_model
 from bitfleet.search.images import spread_order
 
 DEFAULT_SIDE = 224
@@ -64,7 +64,7 @@ def import_model(
         raise BitfleetError("the graph takes grey images, so --mean and --std are one number, without --bgr")
     # The photos are read late, so that a refusal is quick, unless their classes must choose among outputs.
     photos = cache(lambda fit: load_dataset(data, shape, fit=fit, most=CALIBRATION_IMAGES))
-    fits = (fit,) if fit else FITS[1:]
+    fits = (fit,) if fit else FITS
     classes = len(names or photos(fits[0]).labels) if len(graph.graph.output) > 1 else None
     translation = translate(graph, shape[:2], classes)
     raw = translation.network
@@ -99,7 +99,7 @@ def import_model(
     if len(calibration) > len(dataset.held_out):
         model = families.with_held_out_margin(model, dataset.held_out)
     metadata = {"data": dataset.name, "imported": {"file": path.name, "preprocessing": given.options}}
-    model = replace(model, metadata=metadata)
+    model = replace(model, metadata=metadata, fit=dataset.fit)
     return Imported(model, *_figure(dataset, checked, answers, is_guessed))
 
 

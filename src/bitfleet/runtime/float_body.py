@@ -11,9 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bitfleet.graphs.graph import Graph, Tensor
-from bitfleet.graphs.replay import _SAMPLED_FROM_SIDE as SAMPLED_FROM_SIDE
-from bitfleet.graphs.replay import _SAMPLING_STRIDE as SAMPLING_STRIDE
-from bitfleet.graphs.replay import add_network, new_graph, sampled
+from bitfleet.graphs.replay import SAMPLED_FROM_SIDE, SAMPLING_STRIDE, add_network, new_graph, sampled
 from bitfleet.graphs.session import open_session
 from bitfleet.model.network import Floats
 from bitfleet.ordinary import OrdinaryModel
