@@ -54,6 +54,9 @@ class OnnxLayers(OnnxGraph):
                 return self.apply("PRelu", shape, x, np.asarray(layer.weights))
             case "hard_sigmoid":
                 return self.apply("HardSigmoid", shape, x, alpha=layer.numbers[0], beta=layer.numbers[1])
+            case "hard_swish" if layer.weights is not None:
+                gate = self.per_channel(x, layer.weights)
+                return x * self.apply("HardSigmoid", shape, gate, alpha=1.0, beta=0.5)
             case "hard_swish":
                 return x * self.apply("HardSigmoid", shape, x, alpha=1 / 6, beta=0.5)
             case "concatenate":
@@ -99,10 +102,12 @@ class OnnxLayers(OnnxGraph):
         return Tensor(self, self.node("Transpose", self._reshape(x.key, x.shape), perm=(0, 3, 1, 2)), x.shape)
 
     def _convolution(self, key: str, layer: Layer, groups: int, shape: Shape) -> Tensor:
-        weights, bias = layer.arrays
-        terms = self.constant(weights.transpose(0, 3, 1, 2)), self.constant(bias)
         options = _attributes(layer.window) | {"dilations": layer.window.dilations, "group": groups}
-        return Tensor(self, self.node("Conv", key, *terms, **options), shape)
+        return Tensor(self, self.node("Conv", key, *self._filters(layer), **options), shape)
+
+    def _filters(self, layer: Layer) -> list[str]:
+        weights, bias = layer.arrays
+        return [self.constant(weights.transpose(0, 3, 1, 2)), self.constant(bias)]
 
 
 def _attributes(window: Window) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from ai_edge_litert.schema_py_generated import Padding
 
-from bitfleet.graphs.graph import Shape, Tensor
+from bitfleet.graphs.graph import Array, Shape, Tensor
 from bitfleet.graphs.tflite_file import options
 from bitfleet.graphs.tflite_graph import TfliteGraph
 from bitfleet.ordinary.network import Layer, Window
@@ -36,6 +36,8 @@ class TfliteLayers(TfliteGraph):
                 return self.apply("LOGISTIC", shape, [x.key])
             case "hard_sigmoid":
                 return self._clip(x * layer.numbers[0] + layer.numbers[1], 0, 1)
+            case "hard_swish" if layer.weights is not None:
+                return x * self._clip(x * layer.weights + 0.5, 0, 1)
             case "hard_swish":
                 return self.apply("HARD_SWISH", shape, [x.key], options("HardSwish"))
             case "add" | "multiply":
@@ -48,10 +50,8 @@ class TfliteLayers(TfliteGraph):
                 return self._pad(x, layer.window.pads)
             case "max_pool":
                 # XNNPACK pads only with zeros, which change no maximum after a ReLU.
-                lowest = None if x.key in self._never_negative else -math.inf
-                return self._pool(
-                    "MAX_POOL_2D", *self._windowed(x, layer.window, lowest), layer.window, shape
-                )
+                padded = self._windowed(x, layer.window, with_zeros=x.key in self._never_negative)
+                return self._pool("MAX_POOL_2D", *padded, layer.window, shape)
             case "average_pool":
                 return self._average_pool(x, layer.window, shape)
             case "global_mean":
@@ -87,21 +87,24 @@ class TfliteLayers(TfliteGraph):
             "GATHER", shape, [x.key, self.file.constant(taken, "int32")], options("Gather", axis=3)
         )
 
-    def _pad(self, x: Tensor, pads: Sequence[int], value: float | None = None) -> Tensor:
+    def _pad(self, x: Tensor, pads: Sequence[int], with_zeros: bool = True) -> Tensor:
         top, left, bottom, right = pads
         shape = 1, x.shape[1] + top + bottom, x.shape[2] + left + right, x.channels
         inputs = [x.key, self.file.constant([[0, 0], [top, bottom], [left, right], [0, 0]], "int32")]
-        if value is None:
+        if with_zeros:
             return self.apply("PAD", shape, inputs, options("Pad"))
-        return self.apply("PADV2", shape, [*inputs, self.file.constant(value)], options("PadV2"))
+        return self.apply("PADV2", shape, [*inputs, self._lowest(x)], options("PadV2"))
 
-    def _windowed(self, x: Tensor, window: Window, value: float | None = None) -> tuple[Tensor, int]:
+    def _lowest(self, x: Tensor) -> int:
+        return self.file.constant(-math.inf)
+
+    def _windowed(self, x: Tensor, window: Window, with_zeros: bool = True) -> tuple[Tensor, int]:
         """The input and the padding mode that give the window's own pads."""
         if not any(window.pads):
             return x, Padding.VALID
         if window.pads == window.even_pads(x.shape[1:]):
             return x, Padding.SAME
-        return self._pad(x, window.pads, value), Padding.VALID
+        return self._pad(x, window.pads, with_zeros), Padding.VALID
 
     def _convolution(self, x: Tensor, layer: Layer, shape: Shape) -> Tensor:
         (weights, bias), window = layer.arrays, layer.window
@@ -109,8 +112,8 @@ class TfliteLayers(TfliteGraph):
         x, mode = self._windowed(x, window)
         fields: dict[str, Any] = {"padding": mode, "strideH": window.strides[0], "strideW": window.strides[1]}
         fields |= {"dilationHFactor": window.dilations[0], "dilationWFactor": window.dilations[1]}
-        if groups > 1 and weights.shape[3] == 1:
-            name, weights = "DEPTHWISE_CONV_2D", weights.transpose(3, 1, 2, 0)
+        if is_depthwise := groups > 1 and weights.shape[3] == 1:
+            name = "DEPTHWISE_CONV_2D"
             table = options("DepthwiseConv2D", depthMultiplier=shape[3] // groups, **fields)
             version = 1 if window.dilations == (1, 1) else _DILATED_DEPTHWISE_VERSION
         else:
@@ -119,7 +122,12 @@ class TfliteLayers(TfliteGraph):
                 options("Conv2D", **fields),
                 _GROUPED_VERSION if groups > 1 else 1,
             )
-        return self.apply(name, shape, [x.key, *map(self.file.constant, (weights, bias))], table, version)
+        return self.apply(name, shape, [x.key, *self._filters(weights, bias, is_depthwise)], table, version)
+
+    def _filters(self, weights: Array, bias: Array, is_depthwise: bool) -> list[int]:
+        return list(
+            map(self.file.constant, (weights.transpose(3, 1, 2, 0) if is_depthwise else weights, bias))
+        )
 
     def _pool(self, name: str, x: Tensor, mode: int, window: Window, shape: Shape) -> Tensor:
         (height, width), (down, across) = window.kernel, window.strides

@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, NamedTuple
 
+import numpy as np
+
 from bitfleet.model import Shape
 from bitfleet.model.network import Floats
 
@@ -17,7 +19,7 @@ Kind = Literal[
     "prelu",  # weights are the slopes below zero, by channel
     "sigmoid",
     "hard_sigmoid",  # x * numbers[0] + numbers[1], clipped to 0..1
-    "hard_swish",
+    "hard_swish",  # x * clip(x / 6 + 0.5, 0, 1); any weights replace the 1 / 6, by channel
     "add",
     "multiply",
     "concatenate",  # along the channels
@@ -78,6 +80,10 @@ class Layer:
     @property
     def is_slice(self) -> bool:
         return self.channels == list(range(self.channels[0], self.channels[-1] + 1))
+
+    def gate_slopes(self, channels: int) -> Floats:
+        """Of a hard swish."""
+        return np.full(channels, 1 / 6, np.float32) if self.weights is None else self.weights
 
     def output_shape(self, shapes: list[Shape]) -> Shape:
         """From the shapes of the tensors before it. Raises ValueError if it does not fit them."""

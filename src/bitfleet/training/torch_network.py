@@ -57,6 +57,8 @@ class TorchNetwork(nn.Module):
                 return x.sigmoid()
             case "hard_sigmoid":
                 return (x * layer.numbers[0] + layer.numbers[1]).clamp(0, 1)
+            case "hard_swish" if layer.weights is not None:
+                return x * (x * x.new_tensor(np.array(layer.weights))[:, None, None] + 0.5).clamp(0, 1)
             case "hard_swish":
                 return functional.hardswish(x)
             case "add":
