@@ -12,12 +12,12 @@ import time
 
 import numpy as np
 import psutil
-from bitfleet.evaluation.material import Material
 
 from bitfleet.data import CLEAN, CORRUPTIONS, Schedule, Stream, load_dataset
 from bitfleet.evaluation import Protocol
 from bitfleet.evaluation.benchmark import build_benchmark
 from bitfleet.evaluation.class_matching import match_by_name
+from bitfleet.evaluation.eval_data import EvalData
 from bitfleet.model import load_supernet
 from bitfleet.runtime import Runtime
 from bitfleet.search import deployable_model
@@ -43,9 +43,9 @@ def main() -> None:
     supernet, dataset = load_supernet(options.supernet), load_dataset(options.data)
     model = deployable_model(supernet, supernet.space.smallest(), dataset)
     classes = match_by_name(dataset.labels, model.labels, dataset.name)
-    material = Material(dataset.name, dataset.test[PROBE_IMAGES:], dataset.held_out, classes)
+    eval_data = EvalData(dataset.name, dataset.test[PROBE_IMAGES:], dataset.held_out, classes)
     protocol = Protocol(ccc_frames=options.frames, seed=options.seed)
-    benchmark = build_benchmark(material, protocol, Runtime(model, "source"))
+    benchmark = build_benchmark(eval_data, protocol, Runtime(model, "source"))
     probes = [
         Stream(dataset.test[:PROBE_IMAGES], Schedule.sequence(names, 5, frames), frames, seed=options.seed)
         for names in (CORRUPTIONS, [CLEAN])

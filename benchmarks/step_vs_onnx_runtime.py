@@ -9,10 +9,11 @@ graphs of the same subnet. Exits with 1 if any is below TARGET.
 import random
 import sys
 
+from other_engines.contenders import CHECKED_FRAMES, ONNX_FLOAT, Field
+
 from bitfleet.data import load_dataset
 from bitfleet.model import load_supernet
-from bitfleet.peer_timing.contenders import ONNX_FLOAT, Field
-from bitfleet.peer_timing.timing import CHECKED_FRAMES, time_interleaved
+from bitfleet.peer_timing.timing import time_interleaved
 from bitfleet.search import deployable_model
 
 TARGET = 4

@@ -4,7 +4,7 @@
 
 It holds Larq Compute Engine (without TensorFlow), tflite-runtime 2.14, an old ONNX Runtime and
 tflite-micro: about 300 MB in ~/.cache/bitfleet/numpy1, or in $BITFLEET_NUMPY1_ENV.
-`bitfleet export --format larq` and `bitfleet bench` use it once it exists.
+`bitfleet export --format larq` and benchmarks/same_network.py use it once it exists.
 """
 
 import argparse

@@ -11,7 +11,6 @@ from numpy.lib.stride_tricks import sliding_window_view
 from bitfleet.errors import BitfleetError
 from bitfleet.exporter import read_metadata
 from bitfleet.exporter.graph_export import encode_graph, new_graph
-from bitfleet.exporter.network import add_classifier
 from bitfleet.exporter.self_check import as_input, check_images, matching_logits
 from bitfleet.graphs import numpy1
 from bitfleet.graphs.engines import LiteRt
@@ -21,7 +20,6 @@ from bitfleet.graphs.onnx_graph import OnnxGraph
 from bitfleet.graphs.tflite_file import operator_names, read_tflite
 from bitfleet.model import SearchSpace, random_model, random_supernet
 from bitfleet.model.model_file import save_model
-from bitfleet.peer_timing.onnx_peers import IntegerGraph
 from bitfleet.runtime import Runtime
 
 IDENTITY = Affine(1.0, 0.0)
@@ -203,19 +201,9 @@ def test_files_keep_to_their_bits_a_weight(format, bits):
     assert 8 * len(encoded(random_model(architecture), format)) / weights < bits + 0.05
 
 
-def test_conv_integer_has_unsigned_operands(onnx_target, small_model):
-    """github.com/microsoft/onnxruntime/issues/6430: with int8 weights it does not load.
-
-    Exports have no ConvInteger; one of the benchmark's graphs does.
-    """
+def test_no_export_has_conv_integer(small_model):
+    """github.com/microsoft/onnxruntime/issues/6430: with int8 weights it does not load."""
     assert b"ConvInteger" not in encoded(small_model, "onnx")
-    content = add_classifier(IntegerGraph(), small_model).serialise({})
-    graph = onnx.shape_inference.infer_shapes(onnx.load_from_string(content)).graph
-    types = {value.name: value.type.tensor_type.elem_type for value in graph.value_info}
-    types |= {value.name: value.data_type for value in graph.initializer}
-    operands = {types[name] for node in graph.node if node.op_type == "ConvInteger" for name in node.input}
-    assert operands == {onnx.TensorProto.UINT8}
-    onnx_target.open(content)
 
 
 def test_export_imports_neither_tensorflow_nor_torch(tmp_path, small_model):

@@ -2,6 +2,9 @@ import json
 
 import numpy as np
 import pytest
+import same_network
+from other_engines.contenders import CHECKED_FRAMES, STOCK_ENGINES, Field, fastest
+from other_engines.int8_peer import Int8Graph
 from typer.testing import CliRunner
 
 from bitfleet.cli.app import app
@@ -15,10 +18,8 @@ from bitfleet.graphs.tflite_file import operator_names, read_tflite
 from bitfleet.model import Architecture, Block, Stem, random_model
 from bitfleet.model.model_file import save_model
 from bitfleet.peer_timing import timing
-from bitfleet.peer_timing.contenders import STOCK_ENGINES, Field
-from bitfleet.peer_timing.int8_peer import Int8Graph
 from bitfleet.peer_timing.models import bench_model
-from bitfleet.peer_timing.timing import Contender, fastest, time_interleaved
+from bitfleet.peer_timing.timing import Contender, time_interleaved
 from bitfleet.runtime import METHODS, Runtime
 
 GRAPHS = [(engine, kind) for engine, graphs in STOCK_ENGINES.values() for kind in graphs.values()]
@@ -65,7 +66,7 @@ def test_larq_is_timed_in_its_own_environment():
     with Field(signed_model(Block(64), Block(128, 3, 2, 2))) as field:
         *_, larq = field.peers()
         assert {(each.name, each.matching, len(each.time_frames(5))) for each in larq} == {
-            ("Larq Compute Engine", timing.CHECKED_FRAMES, 5)
+            ("Larq Compute Engine", CHECKED_FRAMES, 5)
         }
 
 
@@ -91,27 +92,29 @@ def test_contenders_take_turns_and_warm_up_frames_are_dropped():
     assert fastest([slow, quick]) is quick
 
 
-def test_the_command_reports_every_engine_and_layer(tmp_path, monkeypatch):
+@pytest.fixture
+def quick_model(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv(numpy1.VARIABLE, str(tmp_path / "no environment"))
     monkeypatch.setattr(timing, "BURST_SECONDS", 1e-4)
-    save_model(signed_model(Block(64), Block(128, 3, 2, 2)), "model.bfm")
     monkeypatch.setattr(timing, "GRADIENT_FRAMES", 8)
-    arguments = ["bench", "model.bfm", "--seconds", "0", "--out", "speed.json"]
-    output = CliRunner().invoke(app, arguments, catch_exceptions=False).output
+    save_model(signed_model(Block(64), Block(128, 3, 2, 2)), "model.bfm")
+    return "model.bfm"
+
+
+def test_without_a_peer_the_command_times_every_method(quick_model, tmp_path):
+    CliRunner().invoke(app, f"bench {quick_model} --seconds 0 --out speed.json", catch_exceptions=False)
+    engines = json.loads((tmp_path / "speed.json").read_text())[quick_model]["engines"]
+    assert {each["name"] for each in engines} == {f"bitfleet {method}" for method in METHODS}
+
+
+def test_the_benchmark_reports_every_engine_and_layer(quick_model, capsys):
+    same_network.main([quick_model, "--seconds", "0", "--method", "source"])
+    output = capsys.readouterr().out
+    rows = {line.split("|")[1].strip(): line for line in output.splitlines() if line.startswith("|")}
+    assert all("16 of 16" in rows[name] or "int8" in name for name in STOCK_ENGINES)
+    assert rows.keys() >= {"stem", "1: 64k3", "2: 128k3g2s2", "head", "adaptation"}
     assert "Larq Compute Engine is not installed" in output
-    result = json.loads((tmp_path / "speed.json").read_text())["model.bfm"]
-    engines = {each["name"]: each for each in result["engines"]}
-    assert engines.keys() >= {*STOCK_ENGINES, *(f"bitfleet {method}" for method in METHODS)}
-    assert all(name in output and (each["exact"] or "int8" in name) for name, each in engines.items())
-    assert [layer["name"] for layer in result["layers"]] == [
-        "stem",
-        "1: 64k3",
-        "2: 128k3g2s2",
-        "head",
-        "adaptation",
-    ]
-    assert sum(layer["share"] for layer in result["layers"]) == pytest.approx(1)
 
 
 def test_a_misspelt_preset_is_named():

@@ -23,9 +23,7 @@ def bench_command(
     ] = None,
     peer: Annotated[
         list[Path] | None,
-        typer.Option(
-            metavar="FILE", help="An ONNX or TFLite classifier to time and score instead; repeatable."
-        ),
+        typer.Option(metavar="FILE", help="An ONNX or TFLite classifier to time and score too; repeatable."),
     ] = None,
     data: Annotated[
         str | None, typer.Option(help="The images to score peers on.  [default: the model's own]")
@@ -48,19 +46,19 @@ def bench_command(
     peer_bgr: Annotated[bool, _peer_option("It takes blue first.", "--peer-bgr")] = False,
     peer_labels: Annotated[Path | None, _peer_option("A file with each output's class, one a line.")] = None,
 ) -> None:
-    """Time a model beside other engines on the same network, or beside other classifiers, on one thread."""
+    """Time a model's methods on one thread, and with --peer time and score other classifiers beside it."""
     import json
     import sys
     from contextlib import nullcontext
 
     from rich.console import Console
 
+    from bitfleet import families
     from bitfleet.errors import BitfleetError
     from bitfleet.importer.class_names import read_class_names
     from bitfleet.importer.preprocessing import Preprocessing
-    from bitfleet.model import Model
     from bitfleet.outputs import FileKind, claim_output
-    from bitfleet.peer_timing import side_by_side_report
+    from bitfleet.peer_timing import report
     from bitfleet.peer_timing.models import PRESETS, bench_model, data_of
     from bitfleet.peer_timing.side_by_side import Peers, side_by_side
 
@@ -85,29 +83,13 @@ def bench_command(
         for name, model in loaded.items():
             # Plain lines: a spinner's thread would compete with the timings.
             print(f"Timing {name} ...", file=sys.stderr)
-            report: Any
-            if peer or not isinstance(model, Model):
-                scored_on = data_of(name, model, data) if peer else None
-                report, result = (
-                    side_by_side_report,
-                    side_by_side(model, peers, scored_on, seconds, method or (), images),
-                )
-            else:
-                report, result = _on_every_engine(model, seconds, method)
+            methods = method or (() if peer else families.family_of(model).methods)
+            result = side_by_side(
+                model, peers, data_of(name, model, data) if peer else None, seconds, methods, images
+            )
             console.print(report.heading(name, result), soft_wrap=True)
-            console.print(*report.tables(result))
+            console.print(report.table(result))
             console.print(*report.findings(result), "", sep="\n", soft_wrap=True)
             results[name] = report.as_json(result)
         if output:
             output.write(json.dumps(results, indent=2) + "\n")
-
-
-def _on_every_engine(model: Any, seconds: float, methods: list[str] | None) -> tuple[Any, Any]:
-    from bitfleet.graphs.engines import import_engine
-
-    for module in ("onnx", "onnxruntime", "ai_edge_litert"):
-        import_engine(module)
-    from bitfleet.peer_timing import report
-    from bitfleet.peer_timing.comparison import compare
-
-    return report, compare(model, seconds, methods)

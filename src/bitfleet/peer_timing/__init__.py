@@ -1,1 +1,1 @@
-"""Times a model beside other engines on the same network, or beside other classifiers."""
+"""Times and scores a model beside other classifiers."""

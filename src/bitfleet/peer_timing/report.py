@@ -1,90 +1,88 @@
-"""A comparison as tables, which are also Markdown, and as JSON values."""
+"""A model beside its peers as a table, which is also Markdown, and as JSON values."""
 
 from collections.abc import Iterator
-from dataclasses import asdict
 from typing import Any
 
-from rich.table import Table
+from rich import box
+from rich.table import Column, Table
 
+from bitfleet.data import CORRUPTIONS
 from bitfleet.method_reference import DEFAULT_METHOD
-from bitfleet.peer_timing.comparison import Comparison
-from bitfleet.peer_timing.contenders import ONNX_FLOAT
-from bitfleet.peer_timing.tables import markdown_table, timing_json
-from bitfleet.peer_timing.timing import CHECKED_FRAMES, Contender
+from bitfleet.peer_timing.side_by_side import SEVERITY, SideBySide
 
 
-def _contenders(comparison: Comparison) -> list[Contender]:
-    return [*comparison.methods.values(), comparison.two_threads, *comparison.peers.values()]
+def markdown_table(words: list[str], figures: list[str]) -> Table:
+    return Table(*words, *(Column(heading, justify="right") for heading in figures), box=box.MARKDOWN)
 
 
-def heading(name: str, comparison: Comparison) -> str:
-    network = comparison.architecture
-    return (
-        f"{name}: {network}, {'×'.join(map(str, network.input_shape))} to {network.classes:,} classes, "
-        f"{network.binary_macs / 1e6:,.1f} M binary MACs"
+def heading(name: str, result: SideBySide) -> str:
+    network = result.architecture
+    return f"{name}: {network}, {'×'.join(map(str, network.input_shape))} to {network.classes:,} classes"
+
+
+def table(result: SideBySide) -> Table:
+    columns = [f"{column.capitalize()} %" for column in result.entries[0].accuracy]
+    rows = markdown_table(
+        ["Classifier", "Kind"], ["Input", "KiB", *columns, "Median µs", f"× {DEFAULT_METHOD}"]
     )
-
-
-def tables(comparison: Comparison) -> list[Table]:
-    return [_engine_table(comparison), _layer_table(comparison)]
-
-
-def _engine_table(comparison: Comparison) -> Table:
-    table = markdown_table(
-        ["Engine", "Graph"], ["Same logits", "Median µs", "Mean µs", f"× {DEFAULT_METHOD}"]
-    )
-    for each in _contenders(comparison):
-        table.add_row(
-            each.name,
-            each.graph,
-            "" if each.matching is None else f"{each.matching} of {CHECKED_FRAMES}",
-            f"{each.median * 1e6:,.1f}",
-            f"{each.mean * 1e6:,.1f}",
-            f"{comparison.speed_up_over(each):.2f}",
+    for entry in result.entries:
+        rows.add_row(
+            entry.contender.name,
+            entry.contender.graph,
+            "×".join(map(str, entry.shape)),
+            f"{entry.file_bytes / 1024:,.0f}",
+            *(f"{100 * share.value:.1f}" for share in entry.accuracy.values()),
+            f"{entry.contender.median * 1e6:,.1f}",
+            f"{result.speed_up_over(entry):.2f}",
         )
-    return table
+    return rows
 
 
-def _layer_table(comparison: Comparison) -> Table:
-    table = markdown_table(["Layer"], ["µs", "Share", "GMAC/s", "Of peak"])
-    for layer in comparison.layers:
-        table.add_row(
-            layer.name,
-            f"{layer.seconds * 1e6:,.1f}",
-            f"{layer.share:.1%}",
-            f"{layer.macs_per_second / 1e9:,.0f}" if layer.macs_per_second else "",
-            f"{layer.of_peak:.0%}" if layer.of_peak else "",
+def findings(result: SideBySide) -> Iterator[str]:
+    own = result.methods[DEFAULT_METHOD].accuracy
+    for peer in result.peers:
+        name, speed_up = peer.contender.name, result.speed_up_over(peer)
+        ratio = (
+            f"is {speed_up:.1f}× as fast as" if speed_up >= 1 else f"takes {1 / speed_up:.1f}× the time of"
         )
-    return table
+        gaps = [
+            f"{100 * (own[key].value - share.value):+.1f} points {key}"
+            for key, share in peer.accuracy.items()
+        ]
+        ending = f", at {' and '.join(gaps)}." if gaps else "."
+        yield f"Predicting and adapting with {DEFAULT_METHOD} {ratio} {name} predicting{ending}"
+        if peer.preprocessing:
+            yield f"{name} was given its input as {peer.preprocessing.options.replace('--', '--peer-')}."
+    if own:
+        clean, corrupted = own["clean"], own["corrupted"]
+        yield (
+            f"Clean is {clean.count:,} test images (standard error {100 * clean.standard_error:.1f}). "
+            f"Corrupted is {corrupted.count // len(CORRUPTIONS):,} frames of each of {len(CORRUPTIONS)} "
+            f"regenerated corruptions in turn, at severity {SEVERITY}."
+        )
+    elif result.peers:
+        yield "No accuracy was measured, so the times may not be of equals: give a trained model and --data."
+    yield from result.notes
 
 
-def findings(comparison: Comparison) -> Iterator[str]:
-    fastest = comparison.fastest_peer
-    over_float = comparison.speed_up_over(comparison.peers[ONNX_FLOAT])
-    yield (
-        f"Predicting and adapting with {DEFAULT_METHOD} is {over_float:.1f}× "
-        f"as fast as {ONNX_FLOAT} predicting, and {comparison.speed_up_over(fastest):.1f}× the fastest "
-        f"other engine, {fastest.name}. All run this same binary network; --peer compares with another."
-    )
-    yield (
-        f"{DEFAULT_METHOD} costs {comparison.adaptation_overhead:.1%} over source. "
-        f"Two threads give {comparison.two_thread_gain:.2f}×. "
-        f"The bare binary kernel peaks at {comparison.peak_macs_per_second / 1e9:,.0f} GMAC/s."
-    )
-    yield from (f"{reason}." for reason in comparison.absent)
-
-
-def as_json(comparison: Comparison) -> dict[str, Any]:
+def as_json(result: SideBySide) -> dict[str, Any]:
     return {
-        "architecture": str(comparison.architecture),
-        "input_shape": comparison.architecture.input_shape,
-        "classes": comparison.architecture.classes,
+        "architecture": str(result.architecture),
+        "input_shape": result.architecture.input_shape,
+        "classes": result.architecture.classes,
         "engines": [
-            timing_json(each)
-            | {"exact": each.matching in (None, CHECKED_FRAMES), "matching_frames": each.matching}
-            for each in _contenders(comparison)
+            {
+                "name": entry.contender.name,
+                "graph": entry.contender.graph,
+                "frames": len(entry.contender.seconds),
+                "median_seconds": entry.contender.median,
+                "mean_seconds": entry.contender.mean,
+                "input_shape": entry.shape,
+                "file_bytes": entry.file_bytes,
+                "preprocessing": entry.preprocessing and entry.preprocessing.options,
+                "accuracy": {key: share.value for key, share in entry.accuracy.items()},
+                "scored_frames": {key: share.count for key, share in entry.accuracy.items()},
+            }
+            for entry in result.entries
         ],
-        "absent": comparison.absent,
-        "layers": [asdict(layer) for layer in comparison.layers],
-        "peak_macs_per_second": comparison.peak_macs_per_second,
     }

@@ -13,7 +13,6 @@ from bitfleet.graphs.frame_timing import OWN_TIME, seconds_per_call
 from bitfleet.method_reference import find_method
 
 FRAMES = 32  # distinct images that a contender cycles through
-CHECKED_FRAMES = 16
 GRADIENT_FRAMES = 256
 BURST_SECONDS = 0.02
 MIN_ROUNDS = 5
@@ -24,7 +23,6 @@ class Contender:
     name: str
     graph: str  # which form of the network this engine was given
     time_frames: Callable[[int], list[float]]  # runs so many frames and returns the seconds of each
-    matching: int | None = None  # of CHECKED_FRAMES, those on which it gave the native runtime's logits
     min_frames: int = 0  # for a method that updates now and then: enough to meet several updates
     seconds: list[float] = field(default_factory=list)
 
@@ -70,11 +68,3 @@ def time_interleaved(contenders: Sequence[Contender], seconds: float) -> None:
                 )
             else:  # the first frame refills the caches that the last contender used
                 contender.seconds += contender.time_frames(burst + 1)[1:]
-
-
-def fastest(candidates: Sequence[Contender]) -> Contender:
-    """The best of one engine's graphs, by a short trial."""
-    if len(candidates) > 1:
-        time_interleaved(candidates, seconds=0)
-        return min(candidates, key=lambda candidate: np.quantile(candidate.seconds, 0.25))
-    return candidates[0]

@@ -7,10 +7,10 @@ import numpy as np
 
 from bitfleet.method_reference import DEFAULT_METHOD, UNADAPTED, method_names
 from bitfleet.model import Architecture, Model
-from bitfleet.peer_timing.contenders import Field
-from bitfleet.peer_timing.timing import Contender, fastest, time_interleaved
+from bitfleet.peer_timing.timing import Contender, time_interleaved
 from bitfleet.runtime import Runtime
 from bitfleet.runtime.probes import kernel_rates, layer_times
+from other_engines.contenders import Field, fastest
 
 
 @dataclass(frozen=True)

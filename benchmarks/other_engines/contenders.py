@@ -1,10 +1,13 @@
 """The native runtime and its peers, each ready to be timed on one model."""
 
 import importlib.util
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
+
+import numpy as np
 
 from bitfleet.exporter.network import add_classifier
 from bitfleet.exporter.self_check import as_input, check_images, matching_logits
@@ -16,12 +19,13 @@ from bitfleet.graphs.onnx_graph import OnnxGraph
 from bitfleet.graphs.tflite_graph import TfliteGraph
 from bitfleet.method_reference import UNADAPTED
 from bitfleet.model import Model
-from bitfleet.peer_timing.int8_peer import Int8Graph
-from bitfleet.peer_timing.onnx_peers import BlockedFloatGraph, IntegerGraph, PlainFloatGraph, QuantisedGraph
-from bitfleet.peer_timing.tflite_peers import FoldedFloatGraph, FusedLarqGraph, Int8ConvolutionsGraph
-from bitfleet.peer_timing.timing import CHECKED_FRAMES, FRAMES, Contender, cycling, stepping
+from bitfleet.peer_timing.timing import FRAMES, Contender, cycling, stepping, time_interleaved
 from bitfleet.runtime import Runtime
+from other_engines.int8_peer import Int8Graph
+from other_engines.onnx_peers import BlockedFloatGraph, IntegerGraph, PlainFloatGraph, QuantisedGraph
+from other_engines.tflite_peers import FoldedFloatGraph, FusedLarqGraph, Int8ConvolutionsGraph
 
+CHECKED_FRAMES = 16
 ONNX_FLOAT = "ONNX Runtime float32"
 
 # Each engine's graphs, of which the fastest on the day stands for it.
@@ -34,6 +38,19 @@ STOCK_ENGINES: dict[str, tuple[Callable[[bytes], Engine], dict[str, type[Graph]]
     "LiteRT float32": (LiteRt, {"norms folded": FoldedFloatGraph, "our export": TfliteGraph}),
     "LiteRT int8": (LiteRt, {"int8 throughout": Int8Graph, "int8 convolutions": Int8ConvolutionsGraph}),
 }
+
+
+@dataclass
+class Peer(Contender):
+    matching: int = 0  # of CHECKED_FRAMES, those on which it gave the native runtime's logits
+
+
+def fastest(candidates: Sequence[Contender]) -> Contender:
+    """The best of one engine's graphs, by a short trial."""
+    if len(candidates) > 1:
+        time_interleaved(candidates, seconds=0)
+        return min(candidates, key=lambda candidate: np.quantile(candidate.seconds, 0.25))
+    return candidates[0]
 
 
 class Field(ExitStack):
@@ -59,7 +76,7 @@ class Field(ExitStack):
     def peers(self) -> Iterator[list[Contender]]:
         yield from map(self.stock, STOCK_ENGINES)
         if importlib.util.find_spec("torch"):
-            from bitfleet.peer_timing.torch_peers import torch_engines
+            from other_engines.torch_peers import torch_engines
 
             yield [self._peer("torch float32", *entry) for entry in torch_engines(self.model).items()]
         else:
@@ -80,7 +97,9 @@ class Field(ExitStack):
         for graph, options in settings.items():
             engine = self.enter_context(numpy1.Numpy1Engine("larq", content, **options))
             time_frames = partial(engine.seconds_per_image, self._floats[:2])
-            contenders.append(Contender("Larq Compute Engine", graph, time_frames, self._matching(engine)))
+            contenders.append(
+                Peer("Larq Compute Engine", graph, time_frames, matching=self._matching(engine))
+            )
         return contenders
 
     def _file(self, kind: type[Graph]) -> bytes:
@@ -88,7 +107,7 @@ class Field(ExitStack):
 
     def _peer(self, name: str, graph: str, engine: Engine) -> Contender:
         inputs = [{"image": image[None]} for image in self._floats]
-        return Contender(name, graph, cycling(engine, inputs), self._matching(engine))
+        return Peer(name, graph, cycling(engine, inputs), matching=self._matching(engine))
 
     def _matching(self, engine: Engine) -> int:
         logits = run_frozen(engine, self.images[:CHECKED_FRAMES])

@@ -7,7 +7,7 @@ from bitfleet.graphs.graph import Affine, Array, Tensor, convolved_shape
 from bitfleet.graphs.larq_graph import LarqGraph
 from bitfleet.graphs.tflite_file import options
 from bitfleet.graphs.tflite_graph import TfliteGraph
-from bitfleet.peer_timing.folding import INT8_OUTPUT_STEP, STEEP, fold_into_filters
+from other_engines.folding import INT8_OUTPUT_STEP, STEEP, fold_into_filters
 
 
 class FoldedFloatGraph(TfliteGraph):

@@ -11,8 +11,8 @@ from torch.nn import functional
 
 from bitfleet.graphs.graph import Affine, Array
 from bitfleet.model import Model
-from bitfleet.peer_timing.folding import STEEP, fold_into_filters
 from bitfleet.training.layers import normalise_input, shortcut
+from other_engines.folding import STEEP, fold_into_filters
 
 
 def _per_channel(values: Array) -> Tensor:

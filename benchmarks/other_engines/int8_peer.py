@@ -18,7 +18,7 @@ from bitfleet.graphs.graph import (
 )
 from bitfleet.graphs.tflite_file import options
 from bitfleet.graphs.tflite_graph import TfliteGraph
-from bitfleet.peer_timing.folding import INT8_OUTPUT_STEP, fold_into_filters
+from other_engines.folding import INT8_OUTPUT_STEP, fold_into_filters
 
 _STEP = INT8_OUTPUT_STEP  # of every tensor but the signs, so that a shortcut needs no rescaling
 _SIGN_GAIN = 255  # the steepest that XNNPACK takes: one step below the threshold saturates

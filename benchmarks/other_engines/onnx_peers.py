@@ -5,7 +5,7 @@ from onnx import TensorProto
 
 from bitfleet.graphs.graph import Affine, Array, Tensor, convolved_shape
 from bitfleet.graphs.onnx_graph import OnnxGraph
-from bitfleet.peer_timing.folding import INT8_OUTPUT_STEP, STEEP, fold_into_filters
+from other_engines.folding import INT8_OUTPUT_STEP, STEEP, fold_into_filters
 
 
 def _is_negative(graph: OnnxGraph, x: Tensor, norm: Affine) -> str:

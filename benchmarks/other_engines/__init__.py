@@ -1,0 +1,1 @@
+"""One binary network, rebuilt for ONNX Runtime, LiteRT, torch and Larq Compute Engine."""
