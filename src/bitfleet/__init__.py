@@ -7,7 +7,7 @@ from bitfleet.errors import BitfleetError
 if TYPE_CHECKING:
     from bitfleet.runtime import Runtime
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 __all__ = ["BitfleetError", "Runtime"]
 
 

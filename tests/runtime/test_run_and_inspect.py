@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 from typer.testing import CliRunner
 
-from bitfleet import BitfleetError, Runtime, families
+from bitfleet import BitfleetError, Runtime, __version__, families
 from bitfleet.cli.app import app
 from bitfleet.device_profiles.random_networks import random_network, untrained_model
 from bitfleet.model import SearchSpace, random_supernet, save_supernet
@@ -172,7 +172,26 @@ def test_inspect_shows_a_supernet_and_keeps_control_characters_from_the_terminal
     assert 'labels: plain, "\\u001b[2J"' in text
 
 
+def test_inspect_shows_an_ordinary_networks_own_training():
+    network = random_network("mobilenet-v2", 32, 3, np.random.default_rng(0), scale=0.3)
+    training = {"epochs": 90, "augmentation": "camera", "earlier": {}, "teacher": {"epochs": 7}}
+    families.save_model(replace(untrained_model("tiny", network), metadata={"training": training}), "a.bfm")
+    facts = json.loads(bitfleet("inspect", "a.bfm", "--json").stdout)
+    assert facts["metadata"]["training"] == {"augmentation": "camera", "epochs": 7}
+
+
+@pytest.mark.parametrize("format", ["onnx", "tflite", "c"])
+def test_inspect_shows_an_export(model, format, monkeypatch):
+    monkeypatch.setattr("bitfleet.exporter.c_check.find_compiler", lambda folder: None)
+    bitfleet("export", "model.bfm", "--format", format, "--out", "exported")
+    facts = json.loads(bitfleet("inspect", "exported", "--json").stdout)
+    assert (facts["kind"], facts["labels"], facts["bitfleet"]) == ("export", list(model.labels), __version__)
+    assert f"architecture: {model.architecture}" in bitfleet("inspect", "exported").stdout
+
+
 def test_inspect_refuses_other_and_damaged_files(tmp_path):
     (tmp_path / "cut.bfm").write_bytes((tmp_path / "model.bfm").read_bytes()[:-9])
     assert "damaged" in refusal("inspect", "cut.bfm")
-    assert "not a bitfleet model, supernet, state or report" in refusal("inspect", "photos/frame0.png")
+    assert "not a bitfleet model, supernet, state, report or export" in refusal(
+        "inspect", "photos/frame0.png"
+    )

@@ -1,4 +1,4 @@
-"""What a model, supernet, state or report holds, as JSON values and as text."""
+"""What a model, supernet, state, report or export holds, as JSON values and as text."""
 
 import json
 from collections.abc import Iterator
@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from bitfleet.errors import BitfleetError
+from bitfleet.exporter.metadata import is_export, read_metadata
 from bitfleet.method_reference import method_names
 from bitfleet.model import Architecture, Model, load_supernet, supernet_path
 from bitfleet.model import report_file as report
@@ -19,6 +20,7 @@ from bitfleet.runtime.state_file import STATE_MAGICS, read_state
 
 Facts = dict[str, Any]
 _SAFETENSORS_OPENING = slice(8, 9)
+_NOT_SHOWN = ("files", "state")  # of an export: its checksums, and its state's layout
 _MOST_ITEMS, _LONGEST_TEXT = 20, 200
 
 
@@ -27,6 +29,8 @@ def describe(name_or_path: str) -> Facts:
     path = Path(name_or_path)
     if not path.is_file() and name_or_path.lower() in bundled_supernets():
         return _supernet(supernet_path(name_or_path))
+    if (path / "export.json").is_file():
+        return _export_folder(path)
     opening = opening_bytes(path)
     if opening.startswith(MODEL_MAGICS):
         return _model(path)
@@ -34,9 +38,25 @@ def describe(name_or_path: str) -> Facts:
         return state_facts(path)
     if opening.startswith(report.MAGIC):
         return _report(path)
+    if is_export(path, is_onnx=opening[4:8] != b"TFL3"):
+        return _export(read_metadata(path)) | {"file_bytes": path.stat().st_size}
     if opening[_SAFETENSORS_OPENING] == b"{":
         return _supernet(path.absolute())
-    raise BitfleetError(f"{path} is not a bitfleet model, supernet, state or report")
+    raise BitfleetError(f"{path} is not a bitfleet model, supernet, state, report or export")
+
+
+def _export(description: Facts) -> Facts:
+    facts = {"kind": "export"} | {key: value for key, value in description.items() if key not in _NOT_SHOWN}
+    if isinstance(number := description.get("fingerprint"), int):
+        facts["fingerprint"] = f"{number:08x}"
+    return facts
+
+
+def _export_folder(path: Path) -> Facts:
+    try:
+        return _export(dict(json.loads((path / "export.json").read_bytes())))
+    except (ValueError, TypeError, RecursionError) as error:
+        raise BitfleetError(f"{path / 'export.json'} is damaged") from error
 
 
 def _costs(architecture: Architecture) -> Facts:
@@ -60,8 +80,18 @@ def _model(path: Path) -> Facts:
         "fit": model.fit,
         "labels": model.labels,
         **(_binary_network(model) if isinstance(model, Model) else _ordinary_network(model)),
-        "metadata": model.metadata,
+        "metadata": model.metadata if isinstance(model, Model) else _with_own_training(model.metadata),
     }
+
+
+def _with_own_training(metadata: Facts) -> Facts:
+    """A supernet's record is of its binary training, in which the ordinary network was the `teacher`."""
+    training = metadata.get("training")
+    if not isinstance(training, dict):
+        return metadata
+    shared = {key: training[key] for key in ("augmentation", "flip") if key in training}
+    teacher = training.get("teacher")
+    return metadata | {"training": shared | (teacher if isinstance(teacher, dict) else {})}
 
 
 def _ordinary_network(model: OrdinaryModel) -> Facts:

@@ -7,7 +7,7 @@ import typer
 
 def inspect_command(
     file: Annotated[
-        str, typer.Argument(help="A model, supernet, state or report, or a bundled supernet's name.")
+        str, typer.Argument(help="A model, supernet, state, report or export, or a bundled supernet's name.")
     ],
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:

@@ -14,8 +14,6 @@ from bitfleet.families import AnyRuntime
 from bitfleet.model import report_file as report
 from bitfleet.outputs import FileKind
 
-REPORT = FileKind.starting_with("a bitfleet report", report.MAGIC)
-
 
 class Prediction(NamedTuple):
     file: str  # relative to the folder

@@ -128,6 +128,11 @@ def reference_runtime(
         return Runtime(start, DEFAULT_METHOD)
     # The default method, and those that stand on it, hand on the conditions that they know.
     device = Runtime.from_state(model, state)
+    if device.settings.get("statistics", device.method) == "ema-norm":
+        raise BitfleetError(
+            f"an adaptive graph runs {DEFAULT_METHOD}, and would lose this state's ema-norm statistics. "
+            "Use --last-condition instead of --adaptive to fix them in the file, or leave --state out."
+        )
     learned = state_parts(device.state_bytes())
     fresh = Runtime(start, DEFAULT_METHOD)
     if not state_parts(fresh.state_bytes()).keys() <= learned.keys():

@@ -12,6 +12,7 @@ from bitfleet.graphs.engines import import_engine
 from bitfleet.model_files import AnyModel
 from bitfleet.outputs.kinds import opening_bytes
 
+_MOST_BYTES = 2**31  # of a protocol buffer and of a flat buffer alike
 _ONNX_PRODUCER = b"\x12\x08bitfleet"  # the field that follows the IR version
 
 
@@ -33,6 +34,8 @@ def describe(model: AnyModel) -> dict[str, Any]:
 
 def read_metadata(path: StrPath) -> dict[str, Any]:
     """The description inside an ONNX, TFLite or Larq file that bitfleet wrote."""
+    if Path(path).stat().st_size >= _MOST_BYTES:
+        raise BitfleetError(f"{path} is not a file that `bitfleet export` wrote: it has 2 GiB or more")
     content = Path(path).read_bytes()
     is_tflite = content[4:8] == b"TFL3"
     import_engine("ai_edge_litert" if is_tflite else "onnx")

@@ -64,9 +64,12 @@ def seal(magic: bytes, version: int, content: bytes) -> bytes:
 
 def encode_file(header: Header, tensors: bytes, fingerprint: int, model: Any) -> bytes:
     """`tensors` come from `lay_out`, and `model` gives the lessons, the labels and the metadata."""
+    from bitfleet.data.training_record import without_paths  # a device that only reads needs none of data/
+
     if len(model.labels) != header.words[3] or any("\0" in label for label in model.labels):
         raise BitfleetError("a model needs one label for each class, and no label may hold a NUL character")
-    text = "\0".join([*model.labels, json.dumps(model.metadata, sort_keys=True)]).encode(errors="replace")
+    metadata = json.dumps(without_paths(model.metadata), sort_keys=True)
+    text = "\0".join([*model.labels, metadata]).encode(errors="replace")
     preface = _PREFACE.pack(
         fingerprint,
         header.is_version_1,
