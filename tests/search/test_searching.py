@@ -1,14 +1,18 @@
 import random
 from collections import Counter
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from bitfleet.device_profiles import Budget, estimate_cost, load_profile
+from bitfleet.device_profiles.random_networks import random_network
 from bitfleet.errors import BitfleetError
+from bitfleet.families.pretrained import graph_of_any_size
 from bitfleet.model import SearchSpace, random_supernet
 from bitfleet.model.model_file import encode_model
+from bitfleet.model.supernet import Pretrained
 from bitfleet.runtime import Runtime
 from bitfleet.search import Scorer, SearchSettings, search
 from bitfleet.search.feasible import FeasibleSpace
@@ -67,6 +71,27 @@ def test_noise_does_not_cost_a_roomy_device_the_best_network():
 def test_a_clear_lead_beats_the_largest():
     scorer = NoisyTrials(lambda a: 0.95 if a == SPACE.smallest() else 0.8)
     assert search(scorer, PHONE, settings=SearchSettings(12)).model.architecture == SPACE.smallest()
+
+
+def chosen_among_both_families(accuracy, **settings):
+    """`accuracy` takes an architecture's text."""
+    graph = graph_of_any_size(random_network("mobilenet-v2", 32, 10, np.random.default_rng(0), scale=0.3))
+    scorer = NoisyTrials(lambda architecture: accuracy(str(architecture)))
+    scorer.supernet = replace(scorer.supernet, pretrained=(Pretrained("net", graph, (32, 64, 96)),))
+    scorer.deployable = lambda architecture: SimpleNamespace(architecture=architecture)
+    result = search(scorer, load_profile("raspberry-pi-5"), settings=SearchSettings(8, **settings))
+    return str(result.model.architecture)
+
+
+def test_a_tie_goes_to_the_network_that_does_best_at_a_new_site():
+    assert chosen_among_both_families(lambda _: 1.0) == "net@96"
+    assert chosen_among_both_families(lambda name: 0.89 if "@" in name else 0.9) == "net@96"
+
+
+def test_a_clear_lead_or_a_high_price_on_cost_is_no_tie():
+    assert "@" not in chosen_among_both_families(lambda name: 0.7 if "@" in name else 0.9)
+    assert chosen_among_both_families(lambda name: {"net@32": 0.99, "net@64": 0.8}.get(name, 0.6)) == "net@32"
+    assert chosen_among_both_families(lambda _: 1.0, beta=100) != "net@96"
 
 
 def test_a_trial_weighs_unbalanced_classes_equally():

@@ -1,11 +1,11 @@
 """Rewards (Elastic Edge, Eq. 2), and choosing the winner among finalists without being misled by noise."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from bitfleet.data import Shape
 from bitfleet.device_profiles import Cost
-from bitfleet.families import AnyArchitecture, family_of
+from bitfleet.families import AnyArchitecture
 from bitfleet.model import Architecture
 from bitfleet.search.meter import Meter
 from bitfleet.search.scorer import Scorer
@@ -13,6 +13,14 @@ from bitfleet.search.settings import SearchSettings
 from bitfleet.search.trial import Trial
 
 CLEAR_LEAD = 2.0  # standard errors
+SITE_MARGIN = 0.01  # of accuracy; as much as a whole budget costs by default, so that cost breaks no tie
+LIKE_PROSPECTS = 0.9  # a network with and without its last wide layer are as good at a new site
+
+
+def prospects(architecture: AnyArchitecture) -> int:
+    """Orders pretrained networks as a new site does: more pixels help more than more work a pixel."""
+    height, width, _ = architecture.input_shape
+    return height * width * architecture.flops
 
 
 class Candidate(NamedTuple):
@@ -48,22 +56,27 @@ class Judge:
         """Ties, which are common with few images, go to the cheaper network."""
         return sorted(candidates, key=lambda c: (-c.reward, c.cost.worst_latency_ms, str(c.architecture)))
 
-    def winner(self, finalists: list[Candidate], favourites: Collection[AnyArchitecture]) -> Candidate:
-        """The best reward, among those that need not beat a favourite of their family, or clearly do.
+    def winner(self, finalists: list[Candidate], largest: Architecture) -> Candidate:
+        """Held-out images cannot show how a network does at a new site, so what is known of that breaks ties.
 
-        A favourite is expected to be its family's most accurate, so a narrow lead over it is mostly luck.
+        Pretrained networks come first, by their `prospects`. Among binary subnets the `largest` is expected
+        to be the most accurate, and a narrow lead over it is mostly luck.
         """
-        to_beat = {family_of(c.architecture).name: c for c in finalists if c.architecture in favourites}
+        subnets = [c for c in finalists if isinstance(c.architecture, Architecture)]
+        tied = [
+            c
+            for c in finalists
+            if c not in subnets and not any(self._leads(other, c, SITE_MARGIN) for other in finalists)
+        ]
+        if tied:
+            best = max(prospects(c.architecture) for c in tied)
+            return self.ranked(c for c in tied if prospects(c.architecture) >= LIKE_PROSPECTS * best)[0]
+        favourites = [c for c in subnets if c.architecture == largest]
+        return self.ranked(c for c in subnets if all(c is f or self._leads(c, f) for f in favourites))[0]
 
-        def qualifies(candidate: Candidate) -> bool:
-            favourite = to_beat.get(family_of(candidate.architecture).name, candidate)
-            if favourite is candidate:
-                return True
-            own, other = self.trial(candidate.architecture), self.trial(favourite.architecture)
-            noise = self._settings.alpha * own.noise_against(other)
-            return candidate.reward - favourite.reward > CLEAR_LEAD * noise
-
-        return self.ranked(filter(qualifies, finalists))[0]
+    def _leads(self, first: Candidate, second: Candidate, margin: float = 0) -> bool:
+        noise = self.trial(first.architecture).noise_against(self.trial(second.architecture))
+        return first.reward - second.reward > self._settings.alpha * (CLEAR_LEAD * noise + margin)
 
     def _candidate(self, architecture: AnyArchitecture, accuracy: float, merit: float) -> Candidate:
         share = max(self._meter.shares(architecture).values(), default=0.0)

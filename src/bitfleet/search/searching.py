@@ -36,7 +36,11 @@ class SearchResult:
     def reason(self) -> str:
         """Why the winner won, as a sentence."""
         if any(finalist.reward > self.finalists[0].reward for finalist in self.finalists):
-            return "It is the largest of its family that fits, and no other finalist leads it beyond noise."
+            if isinstance(self.model.architecture, Architecture):
+                return (
+                    "It is the largest of its family that fits, and no other finalist leads it beyond noise."
+                )
+            return "No finalist leads it beyond noise, and it is the one to do best at a new site."
         return "For its cost, it is the most accurate finalist while adapting to clean and shifted images."
 
     @property
@@ -75,7 +79,10 @@ def search(
     listed = list(filter(meter.fits, listed_candidates(scorer.supernet, profile, method)))
     camera = max(entrant.input_shape for entrant in [space.largest(), *listed])
     judge = Judge(scorer, meter, settings, camera)
-    total = settings.simulations + settings.finalists + len(listed)
+    by_network: dict[str, list[AnyArchitecture]] = {}
+    for entrant in reversed(listed):
+        by_network.setdefault(_network_name(entrant), []).append(entrant)
+    total = settings.simulations + settings.finalists + len(by_network) + 1
 
     first = warm_start(space, meter.fits) if settings.warm_start else []
     met: dict[Architecture, Candidate] = {}
@@ -89,10 +96,18 @@ def search(
     seeded = first[: min(SEEDED_FINALISTS, settings.finalists - 1)]
     leaders = dict.fromkeys([*seeded, *(c.architecture for c in judge.ranked(met.values()))])
     finalists = []
-    for entrant in [*list(leaders)[: settings.finalists], *listed]:
+    for entrant in [*list(leaders)[: settings.finalists], *(sizes[0] for sizes in by_network.values())]:
         finalists.append(judge.full(entrant))
         report(settings.simulations + len(finalists), total)
-    winner = judge.winner(finalists, favourites=[space.largest(), *listed[-1:]])
+    # Smaller inputs seldom win, so they are tried for the best network alone, and while they gain.
+    if networks := judge.ranked(c for c in finalists if c.architecture in listed):
+        before = networks[0]
+        for entrant in by_network[_network_name(before.architecture)][1:]:
+            finalists.append(judge.full(entrant))
+            if finalists[-1].reward <= before.reward:
+                break
+            before = finalists[-1]
+    winner = judge.winner(finalists, space.largest())
     model = scorer.deployable(winner.architecture)
     report(total, total)
     return SearchResult(
@@ -103,6 +118,10 @@ def search(
         judge.ranked([*met.values(), *(c for c in finalists if c.architecture in listed)]),
         sorted(met, key=tree.visits, reverse=True),
     )
+
+
+def _network_name(architecture: AnyArchitecture) -> str:
+    return str(architecture).partition("@")[0]
 
 
 def take(
