@@ -41,7 +41,9 @@ RATES = {
 def fine_tuned(photos, weights):
     """With batch statistics, which the papers' methods assume. `bitfleet train` folds BatchNorm away."""
     net, dataset = PretrainedNet("mobilenetv4").eval(), load_dataset(photos, (TRAINED_SIDE, TRAINED_SIDE, 3))
-    net.new_head(len(dataset.labels))
+    net.body.reset_classifier(len(dataset.labels))
+    for parameter in net.body.get_classifier().parameters():
+        torch.nn.init.zeros_(parameter)
     if weights.exists():
         load_model(net, weights)
         return net.eval().to(memory_format=torch.channels_last)

@@ -1,7 +1,11 @@
+import ast
+from pathlib import Path
+
 import numpy as np
 import pytest
 from PIL import Image
 
+import bitfleet
 from bitfleet.data import FrameSource, load_dataset, load_image, load_recording
 from bitfleet.data.images import fit_images
 from bitfleet.errors import BitfleetError
@@ -47,3 +51,18 @@ def test_the_split_does_not_depend_on_the_fit(photos):
 def test_an_unknown_fit_is_refused(photos):
     with pytest.raises(BitfleetError, match="whole"):
         load_dataset(photos, SHAPE, fit="letterbox")
+
+
+def test_no_part_of_bitfleet_leaves_the_fit_to_its_default():
+    """The default is for programs older than the choice, and is wrong for a new model."""
+    readers = {"load_image", "load_dataset", "load_datasets", "load_recording", "FrameSource", "fit_images"}
+    forgetful = [
+        f"{path.name}:{call.lineno}"
+        for path in Path(bitfleet.__file__).parent.rglob("*.py")
+        if any(f"{name}(" in (text := path.read_text("utf-8")) for name in readers)
+        for call in ast.walk(ast.parse(text))
+        if isinstance(call, ast.Call) and getattr(call.func, "id", "") in readers
+        if not any(keyword.arg == "fit" for keyword in call.keywords)
+        if len(call.args) > 1 and (call.func.id, len(call.args)) != ("fit_images", 3)
+    ]
+    assert not forgetful

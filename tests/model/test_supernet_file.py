@@ -8,7 +8,10 @@ from bitfleet import BitfleetError
 from bitfleet.model import SearchSpace, load_supernet, random_supernet, save_supernet, supernet_file
 from bitfleet.model.supernet import Pretrained
 
-PRETRAINED = Pretrained("mobilenet", b"a graph", (96, 128))
+PRETRAINED = (
+    Pretrained("mobilenet", b"a graph", (96, 128)),
+    Pretrained("mobilenet", b"less", (96,), is_slim=True),
+)
 
 
 @pytest.fixture(scope="module")
@@ -27,7 +30,7 @@ def test_round_trip(supernet, tmp_path):
 def test_a_pretrained_network_is_kept_and_checksummed(supernet, tmp_path):
     path = tmp_path / "net.bfs"
     save_supernet(replace(supernet, pretrained=PRETRAINED), path)
-    assert vars(load_supernet(path).pretrained) == vars(PRETRAINED)
+    assert list(map(vars, load_supernet(path).pretrained)) == list(map(vars, PRETRAINED))
     path.write_bytes(path.read_bytes().replace(b"a graph", b"a grape"))
     with pytest.raises(BitfleetError, match="checksum"):
         load_supernet(path)

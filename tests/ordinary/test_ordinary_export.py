@@ -74,7 +74,7 @@ def test_a_wrong_file_fails_its_check(model, monkeypatch):
 def test_a_supernets_pretrained_network_is_a_candidate_where_it_can_run(model, source):
     pretrained = Pretrained("timm/tiny.in1k", graph_of_any_size(model.network), (40, 24))
     supernet = random_supernet(SearchSpace.for_input((12, 12, 3), 4))
-    supernet, board = replace(supernet, pretrained=pretrained), load_profile("raspberry-pi-5")
+    supernet, board = replace(supernet, pretrained=(pretrained,)), load_profile("raspberry-pi-5")
     small, large = families.listed_candidates(supernet, board, "prior-norm")
     assert (str(small), families.parse_architecture(supernet, " Tiny@40")) == ("tiny@24", large)
     assert not families.listed_candidates(supernet, board, "tent")

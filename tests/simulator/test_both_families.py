@@ -43,7 +43,7 @@ def fleet(tmp_path):
     supernet = replace(
         random_supernet(SearchSpace((16, 16, 3), 2, (Stem(32, 4, 4),), (Stage((32,), 1),))),
         labels=LABELS,
-        pretrained=Pretrained("tiny", network, (32,)),
+        pretrained=(Pretrained("tiny", network, (32,)),),
         metadata={"training": {"augmentation": "camera"}},
     )
     save_supernet(supernet, tmp_path / "both.bfs")

@@ -9,8 +9,12 @@ from bitfleet.data import Dataset, Split
 from bitfleet.families.pretrained import network_at
 from bitfleet.ordinary.taps import choose_taps
 from bitfleet.training import fine_tuning
+from bitfleet.training.augmentation import augment
 from bitfleet.training.camera import one_camera
 from bitfleet.training.fine_tuning import FineTuner
+from bitfleet.training.heads import slimmed, with_classes
+from bitfleet.training.schedule import as_batch
+from bitfleet.training.torch_network import TorchNetwork
 from bitfleet.training.trainable import TrainableNetwork
 from bitfleet.training.training import TrainingSettings
 
@@ -25,11 +29,43 @@ def start(monkeypatch):
     torch.manual_seed(0)
     body = nn.Sequential(
         *(nn.Conv2d(3, 8, 3, 2), nn.BatchNorm2d(8), nn.ReLU(), nn.Conv2d(8, 8, 3, 2), nn.ReLU()),
-        *(nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(8, 2)),
+        *(nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(8, 12), nn.ReLU(), nn.Linear(12, 2)),
     )
     body.pretrained_cfg = {"mean": (0.5,) * 3, "std": (0.25,) * 3}
     monkeypatch.setattr(timm, "create_model", lambda *_, **__: body)
     return PretrainedNet("resnet18").exported(SIDES)
+
+
+def tuner(start):
+    network = network_at(start, SIDES[-1])
+    return FineTuner(start.name, SIDES, network, slimmed(network))
+
+
+def test_the_network_learns_with_and_without_its_wide_layer(start):
+    images = np.random.default_rng(0).integers(0, 100, (32, 32, 32, 3), np.uint8)
+    images[1::2, ..., 0] += 150
+    split, tuning = Split(images, np.arange(32) % 2), tuner(start)
+    tuning.train(
+        Dataset("reds", ("a", "b"), (32, 32, 3), split, split, split), TrainingSettings(60, None, "none")
+    )
+    wide, slim = (network_at(each, 32) for each in tuning.result())
+    assert (len(wide.convolutions()), len(slim.convolutions())) == (4, 3)
+    for network in (wide, slim):
+        assert np.array_equal(TorchNetwork(network)(as_batch(images)).argmax(1), split.labels)
+        grown = TorchNetwork(with_classes(network, 3, kept=2))(as_batch(images))
+        assert torch.allclose(grown[:, :2], TorchNetwork(network)(as_batch(images)), atol=1e-5)
+
+
+@pytest.mark.parametrize("kind", ["camera", "mix", "shift"])
+def test_augmentation_keeps_a_mark_at_the_edge_in_view(kind):
+    torch.manual_seed(0)
+    images = torch.zeros(200, 1, 48, 48)
+    images[:100, :, :3, 20:26] = images[100:, :, -3:, -3:] = 1
+    lost = [
+        (augment(images, kind, True, 0, keeps).amax((1, 2, 3)) < 0.2).float().mean()
+        for keeps in (True, False)
+    ]
+    assert lost[0] < 0.03 and lost[1] > 0.1
 
 
 def test_an_interrupted_run_resumes_to_the_same_network(start, tmp_path, monkeypatch):
@@ -37,7 +73,7 @@ def test_an_interrupted_run_resumes_to_the_same_network(start, tmp_path, monkeyp
     split = Split(rng.integers(0, 256, (64, 32, 32, 3), np.uint8), np.arange(64) % 2)
     dataset = Dataset("noise", ("a", "b"), shape=(32, 32, 3), train=split, held_out=split, test=split)
     settings = TrainingSettings(epochs=5, augmentation="camera")
-    unbroken, resumed = FineTuner(start), FineTuner(start)
+    unbroken, resumed = tuner(start), tuner(start)
     unbroken.train(dataset, settings)
 
     def interrupt(status):
@@ -45,14 +81,14 @@ def test_an_interrupted_run_resumes_to_the_same_network(start, tmp_path, monkeyp
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        FineTuner(start).train(dataset, settings, tmp_path / "checkpoint", interrupt)
+        tuner(start).train(dataset, settings, tmp_path / "checkpoint", interrupt)
     resumed.train(dataset, settings, tmp_path / "checkpoint")
-    assert resumed.result().onnx == unbroken.result().onnx != FineTuner(start).result().onnx
+    assert resumed.result()[0].onnx == unbroken.result()[0].onnx != tuner(start).result()[0].onnx
 
     monkeypatch.setattr(fine_tuning, "ADAPTED_SHARE", 0)
-    never_adapted = FineTuner(start)
+    never_adapted = tuner(start)
     never_adapted.train(dataset, settings)
-    assert never_adapted.result().onnx != unbroken.result().onnx
+    assert never_adapted.result()[0].onnx != unbroken.result()[0].onnx
 
 
 @torch.no_grad()
@@ -77,6 +113,6 @@ def test_one_camera_spoils_every_image_alike(seed):
 
 
 def test_the_stored_network_adapts_at_the_tensors_that_it_was_trained_to(start):
-    before, after = (network_at(each, SIDES[-1]) for each in (start, FineTuner(start).result()))
+    before, after = (network_at(each, SIDES[-1]) for each in (start, tuner(start).result()[0]))
     assert [layer.kind for layer in after.layers] == [layer.kind for layer in before.layers]
     assert choose_taps(after) == choose_taps(before) and after.shapes[choose_taps(after)[0]][2] == 8

@@ -10,6 +10,7 @@ from bitfleet import Runtime
 from bitfleet.cli.app import main
 from bitfleet.data import load_dataset, own_data
 from bitfleet.model import load_supernet
+from bitfleet.search.images import source_dataset
 from bitfleet.training import training
 
 TINY_NETWORK = "test_efficientnet"
@@ -86,7 +87,7 @@ def test_a_pretrained_network_reaches_a_board_and_never_a_microcontroller(bitfle
     code, text = bitfleet(f"train --data photos {options} --out net.bfs")
     assert code == 0 and "largest ordinary network" in text
     supernet = load_supernet("net.bfs")
-    assert supernet.pretrained.sizes == (32, 64)
+    assert [network.sizes for network in supernet.pretrained] == [(32, 64)]
     assert supernet.metadata["training"]["teacher"]["name"] == TINY_NETWORK
 
     search = f"search --supernet net.bfs --architecture {TINY_NETWORK}@64 --out model.bfm --device"
@@ -95,6 +96,51 @@ def test_a_pretrained_network_reaches_a_board_and_never_a_microcontroller(bitfle
     runtime = Runtime("model.bfm")
     test = load_dataset("photos", runtime.input_shape).test
     assert (runtime.predict(test.images).argmax(1) == test.labels).all()
+
+
+def add_photos(folder, tint, count, seed=1):
+    folder.mkdir(parents=True)
+    for index, pixels in enumerate(np.random.default_rng(seed).integers(0, 120, (count, 6, 6, 3)) + tint):
+        Image.fromarray(pixels.astype(np.uint8)).resize((72, 72)).save(folder / f"{index}.png")
+
+
+def test_going_on_keeps_both_families_and_all_classes_and_adds_new_ones(bitfleet, local_network, tmp_path):
+    options = "--epochs 1 --augment shift"
+    first = f"--pretrained {local_network} --pretrained-size 64 --size 8 --fit crop"
+    assert bitfleet(f"train --data photos {first} {options} --out net.bfs")[0] == 0
+    add_photos(tmp_path / "more + new/Red", (130, 0, 0), 2)
+    add_photos(tmp_path / "more + new/amber", (130, 100, 0), 12, seed=2)
+    corrected = load_dataset("photos").files["test"][0]
+    (tmp_path / "more + new/amber/was wrong.png").write_bytes((tmp_path / "photos" / corrected).read_bytes())
+    (tmp_path / "more").symlink_to("more + new")
+    assert bitfleet(f"train --data more --from net.bfs {options} --out next.bfs")[0] == 0
+
+    after = load_supernet("next.bfs")
+    assert (after.labels, after.fit, len(after.pretrained)) == (("blue", "red", "amber"), "crop", 1)
+    assert str(tmp_path) not in str(after.metadata)
+    earlier, both = load_dataset("photos"), source_dataset(after)
+    parts = both.train, both.held_out, both.test
+    assert np.bincount(np.concatenate([part.labels for part in parts])).sum() == 48 + 2 + 12
+    assert sum(both.train.labels == 1) == sum(earlier.train.labels == 1) + 2
+    for part in parts:
+        assert (part.images[part.labels == 0][..., 2].mean((1, 2)) > 130).all()
+
+    add_photos(tmp_path / "one/blue", (0, 0, 130), 1, seed=3)
+    assert len(load_dataset("photos + one").train) == len(earlier.train) + 1
+
+    (tmp_path / "photos").rename("moved")
+    command = f"train --data more --from net.bfs {options} --out other.bfs"
+    code, text = bitfleet(command)
+    assert code == 2 and "'blue'" in text and "--forget" in text
+    assert bitfleet(command.replace("--data", "--data moved --data"))[0] == 0
+
+
+def test_a_bundled_start_or_forget_takes_the_weights_alone(bitfleet, tmp_path):
+    assert bitfleet("train --data photos --from fashion-mnist --epochs 1 --out net.bfs")[0] == 0
+    assert (load_supernet("net.bfs").labels, load_supernet("net.bfs").fit) == (("blue", "red"), "whole")
+    (tmp_path / "photos/red").rename("photos/pink")
+    assert bitfleet("train --data photos --from net.bfs --forget --epochs 1 --out next.bfs")[0] == 0
+    assert load_supernet("next.bfs").labels == ("blue", "pink")
 
 
 def test_a_network_that_cannot_be_had_is_explained(bitfleet, monkeypatch):

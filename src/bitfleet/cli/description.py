@@ -136,7 +136,7 @@ def _binary_network(model: Model) -> Facts:
 
 def _supernet(path: Path) -> Facts:
     supernet = load_supernet(path)
-    space, pretrained = supernet.space, supernet.pretrained
+    space = supernet.space
     return {
         "kind": "supernet",
         "file_bytes": path.stat().st_size,
@@ -149,7 +149,12 @@ def _supernet(path: Path) -> Facts:
         ],
         "smallest": _costs(space.smallest()),
         "largest": _costs(space.largest()),
-        "pretrained": {"name": pretrained.name, "sizes": list(pretrained.sizes)} if pretrained else {},
+        "fit": supernet.fit,
+        "pretrained": [
+            {"name": each.name, "slim": each.is_slim, "sizes": list(each.sizes)}
+            for each in supernet.pretrained
+        ]
+        or {},
         "metadata": supernet.metadata,
     }
 

@@ -96,7 +96,8 @@ def export_command(
         )
     own = None
     if images is not None:
-        own = folder_images(images, families.load_model(model).architecture.input_shape, MOST_CHECKED_IMAGES)
+        loaded = families.load_model(model)
+        own = folder_images(images, loaded.architecture.input_shape, loaded.fit, MOST_CHECKED_IMAGES)
     report = export_graph(model, out, format, adaptive=adaptive, images=own, **options)
     print(f"Wrote {out} ({SIZE.format(report.size_bytes)})")
     print(f"Checked against the native runtime in {report.checked_in}:")

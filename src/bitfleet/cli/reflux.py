@@ -78,7 +78,7 @@ def reflux_command(
     next_supernet = out.with_suffix(".bfs")
     kinds = {out: MODEL, next_supernet: FileKind("a supernet")} if net else {out: MODEL}
     with claim_outputs(kinds, inputs=[model, net_path], overwrite=overwrite) as write:
-        dataset = load_dataset(data, first.architecture.input_shape, full=True)
+        dataset = load_dataset(data, first.architecture.input_shape, fit=first.fit, full=True)
         with progress_bar("Labelling frames" if frames else "Starting") as progress:
             labelled = label_frames(frames, first, labeller(first, net, dataset)) if frames else None
             result = reflux(

@@ -49,7 +49,7 @@ def run_command(
 
     method = method and method.strip().lower()
     runtime = open_runtime(model, method, state=state)
-    source = FrameSource(frames, runtime.input_shape)
+    source = FrameSource(frames, runtime.input_shape, fit=runtime.fit)
     if save_state and save_state == save_report:
         raise BitfleetError("--save-state and --save-report need different files")
     kinds = {path: kind for path, kind in ((save_state, state_kind(runtime)), (save_report, REPORT)) if path}

@@ -44,6 +44,7 @@ def search_command(
     from rich.progress import Progress
 
     from bitfleet import families
+    from bitfleet.data.description import too_few_to_judge
     from bitfleet.device_profiles import Budget, load_profile
     from bitfleet.model import load_supernet, supernet_path
     from bitfleet.outputs import MODEL, claim_output
@@ -96,7 +97,8 @@ def search_command(
             lines.append(f"own training  {outcome}")
         output.write(families.encode_model(result.model))
 
+    notes = *scorer.dataset.notes, *too_few_to_judge(scorer.dataset)
     among = "" if chosen else f", the best of {len(result.candidates):,} scored"
     print(f"Wrote {out} for {profile.name} with {method}{among}.")
     print(f"architecture  {result.model.architecture}")
-    print(*lines, *accuracy_lines(result, scorer), *scorer.dataset.notes, sep="\n")
+    print(*lines, *accuracy_lines(result, scorer), *notes, sep="\n")

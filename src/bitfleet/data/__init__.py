@@ -2,12 +2,12 @@
 
 from bitfleet.data.backdrops import IDLE_KINDS
 from bitfleet.data.corruptions import CLEAN, CORRUPTIONS, GENERATOR_VERSION, VALIDATION_CORRUPTIONS, corrupt
-from bitfleet.data.dataset import FITS, UNLABELLED, Dataset, Fit, Shape, Split, align_labels
+from bitfleet.data.dataset import DATASET_NAMES, FITS, UNLABELLED, Dataset, Fit, Shape, Split, align_labels
 from bitfleet.data.description import describe_dataset
 from bitfleet.data.frames import Frame, FrameSource
 from bitfleet.data.images import PREPROCESSING, load_image
 from bitfleet.data.listing import list_images
-from bitfleet.data.loading import DATASET_NAMES, is_photo_folder, load_dataset, load_datasets
+from bitfleet.data.loading import is_photo_folder, load_dataset, load_datasets
 from bitfleet.data.recordings import Recording, load_recording
 from bitfleet.data.scene import Content, Scene
 from bitfleet.data.schedules import Domain, Schedule, Span

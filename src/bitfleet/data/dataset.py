@@ -16,6 +16,7 @@ Fit = Literal["whole", "crop"]
 FITS: tuple[Fit, ...] = ("whole", "crop")
 
 UNLABELLED = -1
+DATASET_NAMES = ("fashion-mnist", "cifar10")
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,12 @@ def label_positions(names: Sequence[str], model_labels: Sequence[str], source: s
             "means. Give them different names."
         )
     return np.array(found, np.int64)
+
+
+def with_new_labels(known: Sequence[str], names: Sequence[str]) -> tuple[str, ...]:
+    """The known classes in their places, and after them those of `names` that are new."""
+    keys = set(map(label_key, known))
+    return (*known, *(name for name in names if label_key(name) not in keys))
 
 
 def align_labels(dataset: Dataset, model_labels: Sequence[str]) -> Dataset:

@@ -7,13 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
-from bitfleet.data.dataset import Dataset, Fit, Shape, Split
+from bitfleet.data.dataset import DATASET_NAMES, Dataset, Fit, Shape, Split
 from bitfleet.data.images import check_fit, fit_images
+from bitfleet.data.joining import distinct_rows, joined, sources_of
 from bitfleet.data.official import FASHION_LABELS, official_place, read_idx_split, read_official
 from bitfleet.data.released import open_released
 from bitfleet.errors import BitfleetError
 
-DATASET_NAMES = ("fashion-mnist", "cifar10")
 DEFAULT_PHOTO_SHAPE = (32, 32, 3)
 MAX_SIDE = 1024
 
@@ -30,6 +30,8 @@ def load_dataset(
     most: int | None = None,
 ) -> Dataset:
     """One of `DATASET_NAMES`, a folder in an official layout, or a folder of labelled photos.
+
+    Several are joined by ` + `.
 
     Images come at `shape` (H, W, C) if it is given, by the model's `fit`. The name `fashion-mnist` means
     the bundled sample, which has no training part, unless `full` asks for the whole set. With `most`,
@@ -48,6 +50,26 @@ def load_datasets(
 ) -> list[Dataset]:
     """The same images, in the same order, at each of several shapes. A photo is decoded once for all."""
     shapes, fit = [shape and check_shape(shape) for shape in shapes], check_fit(fit)
+    first, *added = sources_of(name_or_path)
+    sets = [_load(first, shapes, fit, full, most)]
+    for source in added:
+        known = [label for own in sets for label in own[0].labels]
+        sets.append(_load(source, [dataset.shape for dataset in sets[0]], fit, full, most, known))
+    if not added:
+        return sets[0]
+    kept = distinct_rows([own[-1] for own in sets])
+    return [joined(own, kept) for own in zip(*sets, strict=True)]
+
+
+def _load(
+    name_or_path: str,
+    shapes: Sequence[Shape | None],
+    fit: Fit,
+    full: bool,
+    most: int | None,
+    known: Sequence[str] = (),
+) -> list[Dataset]:
+    """`known` are the classes of the data that this is added to."""
     if name_or_path == "fashion-mnist" and not full:
         held_out, test = (read_idx_split(FASHION_SAMPLE, prefix) for prefix in ("held-out", "t10k"))
         sample = Dataset("fashion-mnist", FASHION_LABELS, (28, 28, 1), None, held_out, test)
@@ -63,14 +85,16 @@ def load_datasets(
 
     from bitfleet.data.photo_sets.reading import read_photo_set
 
-    photo_sets = read_photo_set(folder, [shape or DEFAULT_PHOTO_SHAPE for shape in shapes], fit)
+    photo_sets = read_photo_set(folder, [shape or DEFAULT_PHOTO_SHAPE for shape in shapes], fit, known)
     return [_reshaped(dataset, None, fit, most) for dataset in photo_sets]
 
 
 def is_photo_folder(name_or_path: str | os.PathLike[str]) -> bool:
     """Whether this is a folder of the user's own, rather than a public data set."""
-    folder = Path(name_or_path).expanduser()
-    return name_or_path not in DATASET_NAMES and folder.is_dir() and official_place(folder) is None
+    folders = [
+        Path(source).expanduser() for source in sources_of(name_or_path) if source not in DATASET_NAMES
+    ]
+    return any(folder.is_dir() and official_place(folder) is None for folder in folders)
 
 
 def check_shape(shape: Shape) -> Shape:

@@ -171,7 +171,8 @@ class Stream:
         elif own is None:
             images = drawn_objects(seeds, self._shape)
         else:
-            images = fit_images(np.asarray(own[self._shuffled("unknown", shots, len(own))]), self._shape)
+            shown = np.asarray(own[self._shuffled("unknown", shots, len(own))])
+            images = fit_images(shown, self._shape, "whole")
         return domain.apply(images, seeds), np.full(len(shots), UNLABELLED)
 
     def _rows(self, shots: np.ndarray) -> np.ndarray:

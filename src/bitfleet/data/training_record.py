@@ -9,11 +9,11 @@ from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from bitfleet.data.cache_folder import cache_folder
-from bitfleet.data.loading import DATASET_NAMES
+from bitfleet.data.dataset import DATASET_NAMES
+from bitfleet.data.joining import JOINED_BY, TAGGED_FOLDER, sources_of
 from bitfleet.errors import BitfleetError
 from bitfleet.files import write_atomically
 
-_TAGGED_FOLDER = re.compile(r"(?P<name>.*)#(?P<tag>[0-9a-f]{12})", re.DOTALL)
 KINDS_OF_AUGMENTATION = {
     "camera": frozenset({
         "gaussian_noise", "shot_noise", "impulse_noise", "speckle_noise",
@@ -36,13 +36,19 @@ def without_paths(metadata: Mapping[str, Any]) -> dict[str, Any]:
 
     The training folder's path becomes its name and a tag, which only this computer's cache can turn back.
     """
-    folder = metadata.get("data")
-    if not isinstance(folder, str) or not re.search(r"[/\\]", folder):
+    data = metadata.get("data")
+    if not isinstance(data, str):
         return dict(metadata)
+    return {**metadata, "data": JOINED_BY.join(map(_without_path, sources_of(data)))}
+
+
+def _without_path(folder: str) -> str:
+    if not re.search(r"[/\\]", folder):
+        return folder
     with suppress(OSError):  # without a cache, `own_data` still finds the folder if it lies nearby
         if Path(folder).is_dir() and not _place_note(_tag(folder)).exists():
             write_atomically(_place_note(_tag(folder)), os.fsencode(folder))
-    return {**metadata, "data": f"{PureWindowsPath(folder).name}#{_tag(folder)}"}
+    return f"{PureWindowsPath(folder).name}#{_tag(folder)}"
 
 
 def own_data(metadata: Mapping[str, Any], file: str | os.PathLike[str] | None = None) -> str | None:
@@ -53,10 +59,14 @@ def own_data(metadata: Mapping[str, Any], file: str | os.PathLike[str] | None = 
     stored = metadata.get("data")
     if not stored or not isinstance(stored, str):
         return None
+    return JOINED_BY.join(_found(source, file) for source in sources_of(stored))
+
+
+def _found(stored: str, file: str | os.PathLike[str] | None) -> str:
     if stored in DATASET_NAMES:
         return stored
     starts = [Path.cwd()] if file is None else [Path(file).absolute().parent, Path.cwd()]
-    if tagged := _TAGGED_FOLDER.fullmatch(stored):
+    if tagged := TAGGED_FOLDER.fullmatch(stored):
         stored, note = tagged["name"], _place_note(tagged["tag"])
         places = [os.fsdecode(note.read_bytes())] if note.is_file() else []
         places += [str((above / stored).resolve()) for start in starts for above in (start, *start.parents)]

@@ -66,7 +66,7 @@ def build_benchmark(data: EvalData, protocol: Protocol, unadapted: Learner) -> B
         for domain in schedule.domains:  # so that a missing file is named before any method runs
             source.read(np.zeros(1, np.int64), domain)
     if protocol.unknown_data:
-        scene = protocol.scene(load_unknown_images(protocol.unknown_data, data.shape))
+        scene = protocol.scene(load_unknown_images(protocol.unknown_data, data.shape, data.fit))
     stream = Stream(source, schedule, frames, protocol.order, protocol.seed, protocol.run_length, scene)
     return Benchmark(stream, columns, tuple(boundaries), not protocol.ccc_frames, origin, description)
 

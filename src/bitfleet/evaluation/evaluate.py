@@ -143,7 +143,8 @@ def _subnet(file: str, choice: str, clean_data: str | None) -> Subject:
     supernet = load_supernet(file)
     architecture = families.parse_architecture(supernet, choice)
     data = clean_data or _own_data(supernet.metadata, supernet.labels, file)
-    model = deployable_model(supernet, architecture, load_dataset(data, supernet.space.input_shape))
+    dataset = load_dataset(data, supernet.space.input_shape, fit=supernet.fit)
+    model = deployable_model(supernet, architecture, dataset)
     return Subject.of(model, f"{file} subnet {architecture}")
 
 

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from bitfleet.adaptation.registry import adapt, adapt_subnet, method_class
-from bitfleet.data import Shape, Split
+from bitfleet.data import Fit, Shape, Split
 from bitfleet.errors import BitfleetError
 from bitfleet.evaluation.method_choice import MethodChoice
 from bitfleet.families import BINARY, AnyModel, family_of, load_model, open_runtime
@@ -48,6 +48,11 @@ class Subject:
                 name, network, network.architecture.input_shape, network.labels, None, network.metadata
             )
         return cls(name, network, getattr(network, "input_shape", None), getattr(network, "labels", None))
+
+    @property
+    def fit(self) -> Fit:
+        """A torch model gets the centre crop that ImageNet's networks expect."""
+        return self.network.fit if isinstance(self.network, AnyModel) else "crop"
 
     @property
     def device_methods(self) -> Sequence[str]:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bitfleet.data import list_images, load_dataset, load_image
+from bitfleet.data import Fit, list_images, load_dataset, load_image
 from bitfleet.data.images import fit_images
 from bitfleet.errors import BitfleetError
 from bitfleet.files import StrPath
@@ -53,15 +53,15 @@ def check_images(shape: Shape, count: int, seed: int = 0) -> Array:
 
 def object_images(shape: Shape, count: int) -> Array:
     """Photos from the bundled sample. A model takes `check_images` for empty scenes, and learns nothing."""
-    return fit_images(load_dataset("fashion-mnist").held_out.images[:count], shape)
+    return fit_images(load_dataset("fashion-mnist").held_out.images[:count], shape, "whole")
 
 
-def folder_images(folder: StrPath, shape: Shape, most: int) -> Array:
+def folder_images(folder: StrPath, shape: Shape, fit: Fit, most: int) -> Array:
     """At most `most` images, spread evenly over a folder."""
     paths = list_images(folder)
     if not paths:
         raise BitfleetError(f"{folder} holds no images")
-    return np.stack([load_image(path, shape) for path in paths[:: math.ceil(len(paths) / most)]])
+    return np.stack([load_image(path, shape, fit=fit) for path in paths[:: math.ceil(len(paths) / most)]])
 
 
 def as_input(images: Array) -> Array:

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bitfleet.errors import BitfleetError
 from bitfleet.exporter.graph_export import ORDINARY_FORMATS
 from bitfleet.families import pretrained
 from bitfleet.method_reference import method_names
@@ -27,7 +26,8 @@ class OrdinaryFamily:
     formats: Sequence[str] = ORDINARY_FORMATS
 
     def candidates(self, supernet: Supernet) -> Sequence[OrdinaryArchitecture]:
-        return pretrained.architectures(supernet.pretrained) if supernet.pretrained else ()
+        listed = (each for own in supernet.pretrained for each in pretrained.architectures(own))
+        return sorted(listed, key=lambda architecture: architecture.macs)
 
     def runs_on(self, profile: DeviceProfile) -> bool:
         return profile.ordinary is not None
@@ -47,9 +47,9 @@ class OrdinaryFamily:
     def prepare(
         self, supernet: Supernet, architecture: OrdinaryArchitecture, images: ArrayLike, labels: ArrayLike
     ) -> OrdinaryModel:
-        if supernet.pretrained is None or architecture not in self.candidates(supernet):
-            raise BitfleetError(f"this supernet does not hold {architecture}")
-        network = pretrained.network_at(supernet.pretrained, architecture.input_shape[0])
+        network = pretrained.network_at(
+            pretrained.holder_of(supernet, architecture), architecture.input_shape[0]
+        )
         return replace(
             calibrated_model(architecture.name, network, supernet.labels, images, labels), fit=supernet.fit
         )

@@ -57,6 +57,7 @@ class Pretrained:
     name: str  # in timm
     onnx: bytes = field(repr=False)  # takes float RGB in 0..1 as [N, 3, H, W], at any height and width
     sizes: tuple[int, ...]  # the sides of the square inputs to choose from
+    is_slim: bool = False  # its head reads the pooled features, without the last wide layer
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +68,7 @@ class Supernet:
     labels: tuple[str, ...]
     tensors: dict[str, NDArray[Any]]
     metadata: dict[str, Any] = field(default_factory=dict)  # JSON values; "data" names the training set
-    pretrained: Pretrained | None = None
+    pretrained: tuple[Pretrained, ...] = ()
     fit: Fit = "whole"  # of the photos that it was trained on
 
     @cached_property

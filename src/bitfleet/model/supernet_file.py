@@ -19,10 +19,9 @@ from bitfleet.model.architecture import Stem
 from bitfleet.model.space import SearchSpace, Stage
 from bitfleet.model.supernet import Pretrained, Supernet, tensor_shapes
 
-FORMAT_VERSION = 3  # 2 added the pretrained network, and 3 the fit
+FORMAT_VERSION = 3  # 2 added a pretrained network; 3 has the fit, and any number of them
 BUNDLED = Path(__file__).parent / "bundled"
 _ENTRY = "bitfleet_supernet"
-_PRETRAINED_TENSOR = "pretrained_onnx"
 
 
 def bundled_supernets() -> list[str]:
@@ -54,11 +53,12 @@ def encode_supernet(supernet: Supernet) -> bytes:
         "space": asdict(supernet.space),
         "labels": supernet.labels,
         "metadata": without_paths(supernet.metadata),
+        "pretrained": [],
     }
     tensors = {name: np.ascontiguousarray(tensor) for name, tensor in supernet.tensors.items()}
-    if pretrained := supernet.pretrained:
-        description["pretrained"] = {"name": pretrained.name, "sizes": pretrained.sizes}
-        tensors[_PRETRAINED_TENSOR] = np.frombuffer(pretrained.onnx, np.uint8)
+    for place, each in enumerate(supernet.pretrained):
+        description["pretrained"].append({"name": each.name, "sizes": each.sizes, "slim": each.is_slim})
+        tensors[_pretrained_tensor(place)] = np.frombuffer(each.onnx, np.uint8)
     entry = json.dumps(description | {"sha256": _checksum(description, tensors)})
     return safetensors.numpy.save(tensors, {_ENTRY: entry})
 
@@ -81,6 +81,23 @@ def _read_space(fields: dict[str, Any]) -> SearchSpace:
     )
 
 
+def _pretrained_tensor(place: int) -> str:
+    return f"pretrained_onnx{place or ''}"
+
+
+def _take_pretrained(description: dict[str, Any], tensors: dict[str, NDArray[Any]]) -> tuple[Pretrained, ...]:
+    listed = description.get("pretrained", [])
+    return tuple(
+        Pretrained(
+            str(fields["name"]),
+            tensors.pop(_pretrained_tensor(place)).tobytes(),
+            tuple(map(int, fields["sizes"])),
+            bool(fields.get("slim")),
+        )
+        for place, fields in enumerate([listed] if isinstance(listed, dict) else listed)
+    )
+
+
 def load_supernet(name_or_path: StrPath) -> Supernet:
     path = supernet_path(name_or_path)
     try:
@@ -91,13 +108,12 @@ def load_supernet(name_or_path: StrPath) -> Supernet:
             tensors = {name: file.get_tensor(name) for name in list(file.keys())}
         if description.pop("sha256") != _checksum(description, tensors):
             raise BitfleetError(f"{path} is damaged: its checksum does not match")
-        space, pretrained = _read_space(description["space"]), None
-        if fields := description.get("pretrained"):
-            graph = tensors.pop(_PRETRAINED_TENSOR).tobytes()
-            pretrained = Pretrained(str(fields["name"]), graph, tuple(map(int, fields["sizes"])))
+        space, pretrained = _read_space(description["space"]), _take_pretrained(description, tensors)
         if {name: tensor.shape for name, tensor in tensors.items()} != tensor_shapes(space):
             raise BitfleetError(f"{path} is damaged: its tensors do not match its search space")
-        labels, fit = tuple(description["labels"]), check_fit(str(description.get("fit", "crop")))
+        # The bundled supernets saw square images, which have no fit.
+        fit = check_fit(str(description.get("fit", "whole" if path.parent == BUNDLED else "crop")))
+        labels = tuple(description["labels"])
         return Supernet(space, labels, tensors, description["metadata"], pretrained, fit)
     except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
         raise BitfleetError(f"{path} is not a bitfleet supernet, or is damaged") from error

@@ -81,7 +81,7 @@ def side_by_side(
     shape = model.architecture.input_shape
     files = [PeerFile(path, max(shape[:2])) for path in peers.files]
     shapes = list(dict.fromkeys([shape, *(peer.shape for peer in files)]))
-    datasets = dict(zip(shapes, load_datasets(data, shapes), strict=True)) if data else {}
+    datasets = dict(zip(shapes, load_datasets(data, shapes, fit=model.fit), strict=True)) if data else {}
     own = {
         method: _own_entry(model, method, datasets.get(shape))
         for method in dict.fromkeys([UNADAPTED, DEFAULT_METHOD, *methods])
@@ -140,7 +140,9 @@ def _score(entries: list[Entry], datasets: dict[Shape, Dataset], images: int | N
         for entry in group:
             entry.reset()
         for chunk in stream.chunks():
-            fitted = {shape: fit_images(chunk.images, shape) for shape in {entry.shape for entry in group}}
+            fitted = {
+                shape: fit_images(chunk.images, shape, "whole") for shape in {entry.shape for entry in group}
+            }
             right += [
                 np.sum(entry.answers(fitted[entry.shape]) == chunk.labels) for entry in group if entry.answers
             ]

@@ -36,12 +36,12 @@ def source_dataset(
     """`data` at the supernet's image size; by default, what the supernet in `file` was trained on."""
     if not (data := data or own_data(supernet.metadata, file)):
         raise BitfleetError("this supernet does not say what it was trained on; give --data")
-    return load_dataset(data, supernet.space.input_shape, full=full)
+    return load_dataset(data, supernet.space.input_shape, fit=supernet.fit, full=full)
 
 
 def reloaded(dataset: Dataset, shape: Shape) -> Dataset:
     """Photos are read again at `shape`. Other sets have no more detail; `divide` resizes them."""
-    return load_dataset(dataset.name, shape) if is_photo_folder(dataset.name) else dataset
+    return load_dataset(dataset.name, shape, fit=dataset.fit) if is_photo_folder(dataset.name) else dataset
 
 
 def spread_order(labels: NDArray[np.int64], seed: int) -> NDArray[np.intp]:
@@ -63,7 +63,7 @@ def divide(dataset: Dataset, shape: Shape | None = None) -> SourceImages:
     shape = shape or dataset.shape
 
     def sized(split: Split) -> Split:
-        return split if shape == dataset.shape else Split(fit_images(split.images, shape), split.labels)
+        return Split(fit_images(split.images, shape, dataset.fit), split.labels)
 
     most = MOST_PIXELS // (shape[0] * shape[1])
     classes = len(dataset.labels)

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from bitfleet import families
-from bitfleet.data import Dataset, Shape, Split, align_labels
+from bitfleet.data import Dataset, Shape, Split, align_labels, is_photo_folder, load_dataset
 from bitfleet.data.accuracy import Confusion, balancing_weights, is_unbalanced
 from bitfleet.errors import BitfleetError
 from bitfleet.families import AnyArchitecture, AnyModel
@@ -43,6 +43,8 @@ class Scorer:
                 f"the supernet takes {supernet.space.input_shape} images, but {dataset.name} was loaded at "
                 f"{dataset.shape}; pass the supernet's shape to load_dataset"
             )
+        if dataset.fit != supernet.fit and is_photo_folder(dataset.name):
+            dataset = load_dataset(dataset.name, dataset.shape, fit=supernet.fit)
         self.supernet, self.dataset, self.seed, self._at_shape = supernet, dataset, seed, at_shape
         self.images = divide(align_labels(dataset, supernet.labels))
         self.balances_classes = is_unbalanced(self.images.scoring.labels)

@@ -67,6 +67,7 @@ class Course:
         answers = runtime.run(clean.images[: self._count]).argmax(1)
         hits, copies = np.zeros((2, len(labels)))
         for rows, images in self._shifted:
-            hits[rows] += runtime.run(fit_images(images, runtime.input_shape)).argmax(1) == labels[rows]
+            frames = fit_images(images, runtime.input_shape, "whole")  # any crop has been made
+            hits[rows] += runtime.run(frames).argmax(1) == labels[rows]
             copies[rows] += 1
         return Trial(labels, answers, hits / copies)

@@ -13,7 +13,10 @@ from bitfleet.errors import BitfleetError, nearest, quoted
 from bitfleet.families.pretrained import architectures
 from bitfleet.model.supernet import Pretrained
 
-SHORT_NAMES = {"mobilenetv4": "mobilenetv4_conv_small.e2400_r224_in1k"}
+SHORT_NAMES = {
+    "mobilenetv3": "mobilenetv3_small_100.lamb_in1k",
+    "mobilenetv4": "mobilenetv4_conv_small.e2400_r224_in1k",
+}
 
 
 def _timm_name(name: str) -> str:
@@ -53,15 +56,10 @@ class PretrainedNet(nn.Module):
         self.register_buffer("mean", torch.tensor(config["mean"]).view(-1, 1, 1))
         self.register_buffer("deviation", torch.tensor(config["std"]).view(-1, 1, 1))
 
-    def check(self, sides: tuple[int, ...]) -> None:
-        """Refuse, before any training, a network that bitfleet could not run."""
-        architectures(self.exported(sides))
-
-    def new_head(self, classes: int) -> None:
-        """It starts at zero, as a random one would send noise through the pretrained layers."""
-        self.body.reset_classifier(classes)
-        for parameter in self.body.get_classifier().parameters():
-            nn.init.zeros_(parameter)
+    def checked(self, sides: tuple[int, ...]) -> Pretrained:
+        """Refuses, before any training, a network that bitfleet could not run."""
+        architectures(exported := self.exported(sides))
+        return exported
 
     def forward(self, images: Tensor) -> Tensor:
         return self.body((images - self.mean) / self.deviation)

@@ -26,6 +26,11 @@ class TrainableNetwork:
         }
         self.clean: dict[str, Tensor] = {}  # each adapted tensor's mean and variance, at each input size
 
+    def freeze_depthwise(self) -> None:
+        """Their biases too, as torch computes a filter's gradient along with its bias's."""
+        for name, tensor in self.parameters.items():
+            tensor.requires_grad_(self.parameters[name.replace("biases", "weights")].shape[1] > 1)
+
     def logits(self, images: Tensor, tap: Tap) -> Tensor:
         images = images.contiguous(memory_format=torch.channels_last)
         return functional_call(self._net, self._weights(), (images, tap))

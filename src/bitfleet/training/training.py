@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
-from bitfleet.data import Dataset, Split
+from bitfleet.data import DATASET_NAMES, Dataset, Split
 from bitfleet.errors import BitfleetError, unknown_name
 from bitfleet.model import Architecture, SearchSpace, Supernet
 from bitfleet.model.supernet import tensor_shapes
@@ -65,6 +65,11 @@ def training_split(dataset: Dataset) -> Split:
     return dataset.train
 
 
+def edges_matter(dataset: Dataset) -> bool:
+    """In a user's whole frame, what decides the class may lie anywhere. The public sets are centred."""
+    return dataset.fit == "whole" and dataset.name not in DATASET_NAMES
+
+
 def run_identity(split: Split, settings: TrainingSettings) -> dict[str, Any]:
     """What must not change across a resume. The length may."""
     sample = split.images[:: max(1, len(split) // 64)]
@@ -82,13 +87,18 @@ def can_start_from(base: Supernet, dataset: Dataset) -> bool:
     )
 
 
+def classes_kept(base: Supernet | None, dataset: Dataset) -> int:
+    """All of `base`'s classes, if the data's open with them. Otherwise its head is of no use."""
+    return len(base.labels) if base and dataset.labels[: len(base.labels)] == base.labels else 0
+
+
 def _starting_point(dataset: Dataset, base: Supernet | None, seed: int) -> Supernet:
     space = SearchSpace.for_input(dataset.shape, len(dataset.labels))
     if base is None:
         return untrained_supernet(space, dataset.labels, seed)
     # New classes take the standard space where they can, as a deeper one trains more slowly.
     fits = can_start_from(base, dataset)
-    if base.space.input_shape == dataset.shape and (base.labels == dataset.labels or not fits):
+    if base.space.input_shape == dataset.shape and (classes_kept(base, dataset) or not fits):
         space = replace(base.space, classes=space.classes)
     elif not fits:
         raise BitfleetError(
@@ -96,8 +106,9 @@ def _starting_point(dataset: Dataset, base: Supernet | None, seed: int) -> Super
         )
     fresh = untrained_supernet(space, dataset.labels, seed)
     kept = {name: base.tensors[name] for name in fresh.tensors}
-    if base.labels == dataset.labels:
-        return replace(fresh, tensors=kept)
+    if known := classes_kept(base, dataset):
+        head = {name: np.concatenate([kept[name], fresh.tensors[name][known:]]) for name in HEAD}
+        return replace(fresh, tensors=kept | head)
     latents = {name: tensor // UNSETTLING for name, tensor in kept.items() if name.endswith("_latent")}
     return replace(fresh, tensors=kept | latents | {name: fresh.tensors[name] for name in HEAD})
 
@@ -105,11 +116,11 @@ def _starting_point(dataset: Dataset, base: Supernet | None, seed: int) -> Super
 def _batch(dataset: Dataset, rows: NDArray[np.int64], settings: TrainingSettings) -> tuple[Tensor, Tensor]:
     """Augmented images, and their labels as probabilities."""
     batch, device = training_split(dataset)[rows], training_device()
-    images = as_batch(batch.images, device)
+    images, keep_edges = as_batch(batch.images, device), edges_matter(dataset)
     if settings.augmentation == "camera" and torch.rand(()) < ONE_CAMERA_CHANCE:
-        images = one_camera(augment(images, "camera", settings.flip, fault_frequency=0))
+        images = one_camera(augment(images, "camera", settings.flip, 0, keep_edges))
     else:
-        images = augment(images, settings.augmentation, settings.flip, FAULT_FREQUENCY)
+        images = augment(images, settings.augmentation, settings.flip, FAULT_FREQUENCY, keep_edges)
     return images, label_targets(torch.tensor(batch.labels, device=device), len(dataset.labels))
 
 
@@ -133,7 +144,7 @@ def train(
     split, start = training_split(dataset), _starting_point(dataset, base, settings.seed)
     optimiser = Optimiser(ElasticNet(start).to(training_device()))
     schedule = _schedule("supernet", dataset, settings.seed)
-    rate = CONTINUING_RATE if base and base.labels == dataset.labels else RATE
+    rate = CONTINUING_RATE if classes_kept(base, dataset) else RATE
 
     def step(rows: NDArray[np.int64], progress: float, rng: random.Random) -> Tensor:
         images, targets = _batch(dataset, rows, settings)

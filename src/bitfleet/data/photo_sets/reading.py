@@ -19,6 +19,7 @@ from bitfleet.data.photo_sets.part_names import PARTS
 from bitfleet.data.photo_sets.splitting import share_out
 from bitfleet.errors import BitfleetError
 
+MOST_CORRECTIONS = 30  # of a class
 Pairs = list[list[str]]  # of digests
 # One fit for all, so that a photo is in the same part of the split for every model.
 THUMBNAIL_VIEW: View = THUMBNAIL, "crop"
@@ -33,8 +34,13 @@ class Photo(NamedTuple):
 Parts = dict[str, list[Photo]]
 
 
-def read_photo_set(folder: Path, shapes: Sequence[Shape], fit: Fit) -> list[Dataset]:
-    """The same photos in the same order at each shape."""
+def read_photo_set(
+    folder: Path, shapes: Sequence[Shape], fit: Fit, known: Sequence[str] = ()
+) -> list[Dataset]:
+    """The same photos in the same order at each shape.
+
+    A few photos of a class that is `known` from other data are corrections, and are all trained on.
+    """
     places, notes = read_layout(folder)
     places = _with_usable_parts(places)
     labels = _class_names(folder, places, notes)
@@ -46,12 +52,16 @@ def read_photo_set(folder: Path, shapes: Sequence[Shape], fit: Fit) -> list[Data
         for path, place in places.items():
             parts[str(place.part)].append(Photo(cache.digests[path], number_of[label_key(place.label)], path))
         notes += _drop_exact_copies(parts)
-        _check_class_sizes(folder, parts["train"], labels, len(missing))
+        corrections = _taken_out_as_corrections(parts, [number_of.get(label_key(name)) for name in known])
+        _check_class_sizes(
+            folder, parts["train"], labels, len(missing), {photo.label for photo in corrections}
+        )
         cache.decode([THUMBNAIL_VIEW, *((shape, fit) for shape in shapes)])
         if animations := [path.name for path in places if cache.is_animated(path)]:
             notes.append(f"Only the first frame of an animation is used: {some_of(animations, 2)}.")
-        pairs = _near_copies(cache, parts)
+        pairs = _near_copies(cache, [*corrections, *(photo for own in parts.values() for photo in own)])
         notes += cache.notes + _leaks(folder, parts, pairs) + _fill_missing(parts, missing, pairs, labels)
+        parts["train"] += corrections
         for photos in parts.values():
             # By the digest's far end, which had no say in the part: any prefix is a fair sample.
             photos.sort(key=lambda photo: (photo.digest[::-1], photo.label))
@@ -120,17 +130,26 @@ def _by_class(photos: list[Photo]) -> dict[int, list[str]]:
     return digests
 
 
-def _check_class_sizes(folder: Path, train: list[Photo], labels: tuple[str, ...], missing: int) -> None:
+def _taken_out_as_corrections(parts: Parts, known: Sequence[int | None]) -> list[Photo]:
+    counts = Counter(photo.label for photo in parts["train"])
+    few = {label for label in known if label is not None and counts[label] <= MOST_CORRECTIONS}
+    corrections = [photo for photo in parts["train"] if photo.label in few]
+    parts["train"] = [photo for photo in parts["train"] if photo.label not in few]
+    return corrections
+
+
+def _check_class_sizes(
+    folder: Path, train: list[Photo], labels: tuple[str, ...], missing: int, exempt: set[int]
+) -> None:
     by_class = _by_class(train)
-    if small := [name for number, name in enumerate(labels) if len(by_class[number]) <= missing]:
+    if small := [name for n, name in enumerate(labels) if n not in exempt and len(by_class[n]) <= missing]:
         raise BitfleetError(
             f"{folder}: each class needs at least {missing + 1} different photos outside the "
             f"val and test folders, but there are fewer of {some_of(small)}."
         )
 
 
-def _near_copies(cache: PhotoCache, parts: Parts) -> Pairs:
-    photos = [photo for part in parts.values() for photo in part]
+def _near_copies(cache: PhotoCache, photos: list[Photo]) -> Pairs:
     classes = list(_by_class(photos).values())
     pairs = cache.remembered(
         classes, lambda: near_copies(classes, partial(cache.first_frames, view=THUMBNAIL_VIEW))

@@ -35,7 +35,9 @@ def labeller(model: families.AnyModel, supernet: Supernet | None, dataset: Datas
 
 def label_frames(path: StrPath, model: families.AnyModel, teacher: families.AnyModel) -> LabelledFrames:
     """The frames that `teacher` recognises and is surest of, at the size that `model` takes."""
-    large, own = (load_recording(path, m.architecture.input_shape, m.labels).images for m in (teacher, model))
+    large, own = (
+        load_recording(path, m.architecture.input_shape, m.labels, fit=m.fit).images for m in (teacher, model)
+    )
     # Shuffled, because frames often come sorted by class or by camera.
     rows = np.random.default_rng(0).permutation(len(own))[:MOST_FRAMES]
     runtime = families.open_runtime(teacher)

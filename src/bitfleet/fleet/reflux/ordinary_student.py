@@ -11,7 +11,7 @@ from torch import Tensor
 
 from bitfleet import families
 from bitfleet.data import Dataset, Split
-from bitfleet.families.pretrained import graph_of_any_size
+from bitfleet.families.pretrained import graph_of_any_size, holder_of
 from bitfleet.fleet.reflux.cloning import Probe
 from bitfleet.model import Supernet
 from bitfleet.ordinary import OrdinaryModel
@@ -58,9 +58,12 @@ class OrdinaryStudent:
 
     def result(self, dataset: Dataset) -> tuple[families.AnyModel, Supernet | None]:
         old, network, supernet = self._model, self._net.network(), self._supernet
-        if supernet and supernet.pretrained and old.architecture in families.ORDINARY.candidates(supernet):
-            pretrained = replace(supernet.pretrained, onnx=graph_of_any_size(network))
-            supernet = replace(supernet, pretrained=pretrained)
+        if supernet and old.architecture in families.ORDINARY.candidates(supernet):
+            before = holder_of(supernet, old.architecture)
+            after = replace(before, onnx=graph_of_any_size(network))
+            supernet = replace(
+                supernet, pretrained=tuple(after if own is before else own for own in supernet.pretrained)
+            )
         source = divide(dataset).calibration
         model = calibrated_model(old.name, network, old.labels, source.images, source.labels)
-        return replace(model, metadata=old.metadata), supernet
+        return replace(model, metadata=old.metadata, fit=old.fit), supernet
