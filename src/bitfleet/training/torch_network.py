@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from bitfleet.ordinary.network import Layer, Network
+from bitfleet.ordinary.network import Layer, Network, Window
 
 Tap = Callable[[int, Tensor], Tensor]
 
@@ -43,6 +43,10 @@ class TorchNetwork(nn.Module):
                 weights, is_even = self.weights[key], (top, left) == (bottom, right)
                 x, pads = (x, (top, left)) if is_even else (functional.pad(x, margins), (0, 0))
                 groups = x.shape[1] // weights.shape[1]
+                if layer.window == Window() and groups == 1:  # on a CPU, a matrix product is faster
+                    return functional.linear(x.movedim(1, 3), weights.flatten(1), self.biases[key]).movedim(
+                        3, 1
+                    )
                 return functional.conv2d(x, weights, self.biases[key], strides, pads, dilations, groups)
             case "affine":
                 scale, shift = (x.new_tensor(np.array(array))[:, None, None] for array in layer.arrays)
