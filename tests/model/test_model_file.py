@@ -67,7 +67,7 @@ def test_a_model_comes_back_as_it_was_saved(tmp_path, calibrated):
 
 def test_a_binary_weight_takes_one_bit():
     weights = sum(layer.weight_count for layer in MODEL.architecture.layers)
-    assert 8 * (tensor_start("text") - tensor_start("body")) == weights
+    assert 8 * (tensor_start("lessons") - tensor_start("body")) == weights
 
 
 def test_the_core_reads_the_labels_and_accepts_a_file_without_them():

@@ -64,7 +64,11 @@ def test_fast_kernels_learn_the_same_bits(method, shape, blocks, threads, noise)
 @pytest.mark.parametrize("method", ["tent", "ebar"])
 def test_trains_as_many_blocks_as_fit(method, model, frames, kernels):
     blocks = len(model.architecture.blocks)
-    options = {"kernels": kernels, **({"window": 1} if method == "tent" else {"threshold": 1000})}
+    options = {
+        "kernels": kernels,
+        "lessons": 64,
+        **({"window": 1} if method == "tent" else {"threshold": 1000}),
+    }
     plans = [plan_memory(model.architecture, method, trained_blocks=k, **options) for k in range(blocks + 1)]
     for count, plan in enumerate(plans):
         runtime = Runtime(model, method, ram_budget=plan.total_bytes, **options)
@@ -88,7 +92,7 @@ def test_trains_as_many_blocks_as_fit(method, model, frames, kernels):
 @pytest.mark.parametrize("kernels", ["scalar", "neon", "avx2", "avx512"])
 def test_ebar_needs_under_a_megabyte_beyond_the_weights(kernels):
     largest = SearchSpace.for_input((32, 32, 3), 10).largest()
-    memory = plan_memory(largest, "ebar", kernels)
+    memory = plan_memory(largest, "ebar", kernels, lessons=64)
     assert memory.trained_blocks == len(largest.blocks)
     assert memory.total_bytes - memory.weights <= 1_000_000
 

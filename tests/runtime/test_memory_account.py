@@ -39,7 +39,7 @@ def test_the_plan_is_what_a_runtime_holds_to_the_byte(model, frames, kernels, me
 
 
 def test_a_budget_one_byte_short_is_refused_with_the_bytes_needed(model):
-    needed = Runtime(model).memory.total_bytes
+    needed = Runtime(model, lessons=0).memory.total_bytes
     assert Runtime(model, ram_budget=needed).memory.total_bytes == needed
     with pytest.raises(BitfleetError, match=f"needs {needed:,} bytes"):
         Runtime(model, ram_budget=needed - 1)

@@ -12,6 +12,7 @@ from bitfleet.method_reference import DEFAULT_METHOD
 from bitfleet.model import Architecture, Shape
 from bitfleet.runtime import Memory, flash_bytes, plan_memory
 from bitfleet.runtime.library import STACK_BYTES
+from bitfleet.runtime.memory import USUAL_LESSONS
 
 
 def beside_the_arena(input_shape: Shape, classes: int) -> dict[str, int]:
@@ -80,13 +81,17 @@ def estimate_cost(
 ) -> Cost:
     """The cost with `method` adapting. `budget`, by default the profile's, bounds the plan.
 
-    Spare RAM goes first to trained blocks, and then to the scalar kernels' look-up tables.
-    A cost over the budget is returned like any other, with as few trained blocks as there can be.
+    There is room for 64 lessons at least. Spare RAM goes first to trained blocks, and then to the scalar
+    kernels' look-up tables. A cost over the budget is returned like any other, with as few trained blocks as
+    there can be.
     """
     ordinary, worst = ordinary_and_worst_passes(method)
     ends, ram = (architecture.input_shape, architecture.classes), (budget or profile.budget).ram_bytes
     spare = None if ram is None else max(ram - sum(beside_the_arena(*ends).values()), 0)
-    memory = DeviceMemory.around(plan_memory(architecture, method, profile.kernels, spare), *ends)
+    planned = plan_memory(architecture, method, profile.kernels, spare)
+    if planned.lesson_capacity < USUAL_LESSONS:
+        planned = plan_memory(architecture, method, profile.kernels, spare, lessons=USUAL_LESSONS)
+    memory = DeviceMemory.around(planned, *ends)
     latency = predict_latency(architecture, profile, method, Plan.of(memory, profile.kernels))
     return Cost(
         memory,

@@ -12,7 +12,7 @@ from bitfleet.runtime import Runtime
 def starting_model(
     model: ModelSource, state: StrPath | bytes | None, last_condition: bool = False
 ) -> AnyModel:
-    """The model with the parameters that the device has trained.
+    """The model with the parameters that the device has trained, and its lessons.
 
     Its statistics stay the source's unless `last_condition` asks for the device's. Those fit only what the
     camera saw last, and a state that was saved at night would make a model that fails by day.
@@ -20,9 +20,12 @@ def starting_model(
     if state is None:
         return load_model(model)
     device = Runtime.from_state(model, state)
-    source, adapted = device.model, device.adapted_model()
     if last_condition:
-        return adapted
+        return device.adapted_model()
+    return device.with_own_lessons(_with_trained_parameters(device.model, device.untaught_model()))
+
+
+def _with_trained_parameters(source: AnyModel, adapted: AnyModel) -> AnyModel:
     if not (isinstance(source, Model) and isinstance(adapted, Model)):
         return source
     pairs = zip(source.norms, adapted.norms, strict=True)

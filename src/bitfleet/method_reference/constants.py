@@ -1,16 +1,18 @@
-"""The constants of `prior-norm`, read from the C header that states them: `RULE.FAR` is `BF_RULE_FAR`."""
+"""The rules' constants, read from the C headers that state them: `RULE.FAR` is `BF_RULE_FAR`."""
 
 import re
 from pathlib import Path
 from types import SimpleNamespace
 
-_HEADER = Path(__file__).parents[1] / "runtime" / "core" / "model" / "prior_rule.h"
+_CORE = Path(__file__).parents[1] / "runtime" / "core"
 
-RULE = SimpleNamespace(
-    **{
-        name: float(number) if suffix else int(number)
-        for name, number, suffix in re.findall(
-            r"#define BF_RULE_(\w+) (-?[\d.]+)(f?)", _HEADER.read_text("utf-8")
-        )
-    }
-)
+
+def _defined_in(header: Path, prefix: str) -> SimpleNamespace:
+    found = re.findall(rf"#define {prefix}(\w+) (-?[\d.]+)(f?)", header.read_text("utf-8"))
+    return SimpleNamespace(
+        **{name: float(number) if suffix else int(number) for name, number, suffix in found}
+    )
+
+
+RULE = _defined_in(_CORE / "model" / "prior_rule.h", "BF_RULE_")
+LESSON = _defined_in(_CORE / "lessons" / "lesson_constants.h", "BF_LESSON_")

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bitfleet.method_reference.constants import RULE
+from bitfleet.method_reference.feature_space import FeatureSpace
 from bitfleet.method_reference.tables import Recogniser
 from bitfleet.model.architecture import Architecture
 from bitfleet.model.network import Floats, Model, Norm, initial_adapter
@@ -58,6 +59,7 @@ def random_model(architecture: Architecture, seed: int = 0) -> Model:
         _draw(rng, "bias", architecture.classes),
         initial_adapter(architecture),
         recogniser=_random_recogniser(architecture, rng),
+        lessons=FeatureSpace.plain(architecture.feature_width).encode(),
     )
 
 

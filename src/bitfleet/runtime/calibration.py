@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,15 +10,21 @@ from numpy.typing import ArrayLike
 from bitfleet.errors import BitfleetError
 from bitfleet.method_reference import UNADAPTED
 from bitfleet.method_reference.calibration import Labels, Measured, class_tables, fit_recogniser
+from bitfleet.method_reference.feature_space import FeatureSpace
 from bitfleet.method_reference.tables import Moments
 from bitfleet.model import Architecture, Model, Norm, Shape
 from bitfleet.model.model_file import split_by_norm
 from bitfleet.model.network import Floats
 from bitfleet.model.prior_rule import head_scale, rule_tables, with_logits_scaled
+from bitfleet.ordinary import OrdinaryModel
 from bitfleet.runtime.frames import Images, as_frames
+from bitfleet.runtime.heads import head_of
 from bitfleet.runtime.native import aligned_bytes, check, ffi, floats, lib
 from bitfleet.runtime.runtime import Runtime
 
+Calibrated = TypeVar("Calibrated", Model, OrdinaryModel)
+
+FEATURE_SPACE_IMAGES = 512
 WORKSPACE_BYTES = 128 * 2**20
 _CACHED_IMAGES = 8  # a batch whose activations stay in the processor's cache
 
@@ -68,7 +75,16 @@ def calibrate(model: Model, images: ArrayLike, labels: ArrayLike) -> Model:
         model, *class_tables(Moments(source.mean, source.variance), labels, architecture.classes)
     )
     known = fit_recogniser(rule_tables(model), measure, frames, labels, source)
-    return replace(model, recogniser=with_logits_scaled(known, 1 / head_scale(model)))
+    return ready_for_lessons(
+        replace(model, recogniser=with_logits_scaled(known, 1 / head_scale(model))), frames
+    )
+
+
+def ready_for_lessons(model: Calibrated, frames: Images) -> Calibrated:
+    """The model with its feature space, measured on source images."""
+    chosen = np.sort(np.random.default_rng(0).permutation(len(frames))[:FEATURE_SPACE_IMAGES])
+    features = Runtime(model, UNADAPTED, lessons=0).features(frames[chosen])
+    return replace(model, lessons=FeatureSpace.measure(features, head_of(model).logits(features)).encode())
 
 
 def image_moments(model: Model, images: ArrayLike) -> Floats:

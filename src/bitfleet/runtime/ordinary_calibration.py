@@ -14,7 +14,7 @@ from bitfleet.ordinary.head import split_head
 from bitfleet.ordinary.model import OrdinaryModel
 from bitfleet.ordinary.network import Network
 from bitfleet.ordinary.taps import choose_taps
-from bitfleet.runtime.calibration import labelled_frames
+from bitfleet.runtime.calibration import labelled_frames, ready_for_lessons
 from bitfleet.runtime.float_body import as_input, body_graph
 from bitfleet.runtime.frames import Images
 
@@ -32,7 +32,7 @@ def calibrated_model(
         key: float(np.float32(each)) for key, each in vars(tables.recogniser).items() if np.ndim(each) == 0
     }
     tables = replace(tables, recogniser=replace(tables.recogniser, **numbers))
-    return OrdinaryModel(name, network, tuple(class_names), taps, tables)
+    return ready_for_lessons(OrdinaryModel(name, network, tuple(class_names), taps, tables), frames)
 
 
 def measuring(network: Network, taps: Sequence[int]) -> Measure:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from bitfleet.errors import BitfleetError
+from bitfleet.errors import BitfleetError, quoted
 from bitfleet.files import StrPath, write_atomically
 from bitfleet.graphs.session import release_free_memory
 from bitfleet.method_reference import DEFAULT_METHOD, UNADAPTED, find_method
@@ -32,7 +32,9 @@ from bitfleet.ordinary import model_file as ordinary_file
 from bitfleet.runtime.baking import bake
 from bitfleet.runtime.float_body import FloatBody, take_failure
 from bitfleet.runtime.frames import Images, fitted_frames
-from bitfleet.runtime.memory import make_config, plan, with_float_engine
+from bitfleet.runtime.heads import feature_space_of, with_lessons
+from bitfleet.runtime.lessons import SavedLessons, class_label
+from bitfleet.runtime.memory import make_config, plan, plan_beside_engine
 from bitfleet.runtime.native import aligned_bytes, available_kernels, check, ffi, floats, lib, text
 from bitfleet.runtime.rule_state import (
     read_rule_state,
@@ -69,6 +71,7 @@ def _read_model(source: ModelSource, name: str) -> tuple[bytes, OrdinaryModel | 
 class Runtime:
     """Without `method`, it has that of the saved `state`, with its settings, or else the default one.
 
+    It has room for `lessons`: by default for 256, or for as many as fit `ram_budget`.
     Calls release the GIL. Several threads may share a runtime, and then take turns.
     """
 
@@ -82,6 +85,7 @@ class Runtime:
         threads: int = 1,
         kernels: str | None = None,
         weights_in_flash: bool | None = None,
+        lessons: int | None = None,
         **settings: Any,
     ) -> None:
         name = name_of(model, "model")
@@ -92,7 +96,13 @@ class Runtime:
         self.method = DEFAULT_METHOD if method is None else method
         if float_model and not saved:
             find_method(self.method, "graph")
-        config = make_config(self.method, kernels, ram_budget, threads, weights_in_flash, settings)
+        if (
+            lessons is None
+            and saved
+            and (held := SavedLessons.in_state(saved.content).number) > lib.BF_AMPLE_LESSONS
+        ):
+            lessons = min(held, lib.BF_MAX_LESSONS)
+        config = make_config(self.method, kernels, ram_budget, threads, weights_in_flash, settings, lessons)
         self.kernels = kernels or available_kernels()[-1]
         self.settings = read_settings(self.method, config.settings)
         if self.kernels not in available_kernels():
@@ -108,9 +118,10 @@ class Runtime:
         self.classes: int = self._shape.classes
         self.fit: Fit = "whole" if self._shape.fit == lib.BF_FIT_WHOLE else "crop"
 
-        self.memory = plan(self._shape, config, name)
         if float_model:
-            self.memory = with_float_engine(self.memory, float_model.architecture, self.method)
+            self.memory = plan_beside_engine(self._shape, config, name, float_model.architecture)
+        else:
+            self.memory = plan(self._shape, config, name)
         if ram_budget is not None and self.memory.total_bytes > ram_budget:
             raise BitfleetError(
                 f"{name} needs {self.memory.total_bytes:,} bytes of RAM with {self.method}; "
@@ -128,6 +139,7 @@ class Runtime:
         elif config.threads > 1 and (pool := lib.bf_host_open_pool(config.threads)):
             config.pool = self._pool = ffi.gc(pool, lib.bf_host_close_pool)
             config.parallel_for = ffi.addressof(lib, "bf_host_parallel_for")
+        config.lessons = self.memory.lesson_capacity
         self._arena = aligned_bytes(self.memory.arena_bytes)
         opened = ffi.new("bf_runtime **")
         check(
@@ -164,6 +176,7 @@ class Runtime:
 
     @cached_property
     def labels(self) -> tuple[str, ...]:
+        """The model's, and then those of the classes that lessons have added."""
         names = (lib.bf_label(self.handle, index) for index in range(self.classes))
         return tuple(text(name) if name else str(index) for index, name in enumerate(names))
 
@@ -176,8 +189,8 @@ class Runtime:
             and image.flags.c_contiguous
         ):
             image = fitted_frames(image, self._shape, batch=False)
-        logits = np.empty(self.classes, _FLOAT32)
         with self.lock:
+            logits = np.empty(self.classes, _FLOAT32)
             if lib.bf_step(self.handle, ffi.from_buffer(_BYTES, image), ffi.from_buffer(_FLOATS, logits)):
                 raise take_failure()
             self._last_step.recognised = lib.bf_recognised(self.handle)
@@ -206,11 +219,11 @@ class Runtime:
         `recognised` (bool) whether it showed a known object.
         """
         frames = fitted_frames(images, self._shape, batch=True)
-        logits = np.empty((len(frames), self.classes), np.float32)
         _check_report(work, WORK, len(frames))
         _check_report(nanoseconds, np.dtype(np.uint64), len(frames))
         _check_report(recognised, np.dtype(np.bool_), len(frames))
         with self.lock:
+            logits = np.empty((len(frames), self.classes), np.float32)
             for part in self._parts(frames):
                 arrays = _pointer("uint8_t[]", frames, part), len(frames[part]), floats(logits[part])
                 reports = _pointer("bf_work[]", work, part), _pointer("uint64_t[]", nanoseconds, part)
@@ -231,8 +244,8 @@ class Runtime:
         return features
 
     def _predict(self, frames: Images, features: Floats | None) -> Floats:
-        logits = np.empty((len(frames), self.classes), np.float32)
         with self.lock:
+            logits = np.empty((len(frames), self.classes), np.float32)
             for part in self._parts(frames):
                 arrays = _pointer("uint8_t[]", frames, part), len(frames[part]), floats(logits[part])
                 if lib.bf_host_predict(self.handle, *arrays, _pointer("float[]", features, part)):
@@ -244,16 +257,63 @@ class Runtime:
         size = 1 + _BYTES_A_CALL // math.prod(self.input_shape)
         return [slice(start, start + size) for start in range(0, len(frames), size)]
 
+    def teach(self, image: ArrayLike, label: str | None) -> None:
+        """A lesson: the frame shows this class, known or new, or with None nothing. The frame is not kept."""
+        frame = ffi.from_buffer(_BYTES, fitted_frames(image, self._shape, batch=False))
+        with self.lock:
+            status = lib.bf_teach(self.handle, frame, self._c_label(label))
+            self._renew_classes()
+        if status == lib.BF_ENGINE_FAILED:
+            raise take_failure()
+        if status == lib.BF_LESSONS_FULL:
+            raise BitfleetError(
+                f"this runtime has room for {self.memory.lesson_capacity} lessons, and is full. Forget some, "
+                "or move them into the model with `bitfleet teach --states`, or open it with more `lessons`"
+            )
+        check(status, "this lesson")
+
+    def undo_lesson(self) -> None:
+        """Take back the last lesson, exactly."""
+        with self.lock:
+            if lib.bf_undo_lesson(self.handle):
+                raise BitfleetError("this runtime has no lesson to take back")
+            self._renew_classes()
+
+    def forget(self, label: str | None) -> None:
+        """Take back all lessons with this label. A class that they added goes too, and later ones move up."""
+        with self.lock:
+            if lib.bf_forget(self.handle, self._c_label(label)):
+                raise BitfleetError(
+                    f"this runtime has no lesson of {'nothing' if label is None else quoted(label)}"
+                )
+            self._renew_classes()
+
+    @property
+    def lessons(self) -> tuple[str | None, ...]:
+        """Each lesson's label, the oldest first. There is room for `memory.lesson_capacity`."""
+        with self.lock:
+            classes = (lib.bf_lesson_class(self.handle, at) for at in range(lib.bf_lesson_count(self.handle)))
+            return tuple(None if index == lib.BF_NOTHING else self.labels[index] for index in classes)
+
+    def _c_label(self, label: str | None) -> Any:
+        return ffi.NULL if label is None else class_label(label, self.labels).encode()
+
+    def _renew_classes(self, may_be_renamed: bool = False) -> None:
+        if may_be_renamed or self.classes != lib.bf_class_count(self.handle):
+            self.classes = lib.bf_class_count(self.handle)
+            vars(self).pop("labels", None)
+
     def reset(self) -> None:
-        """Forget everything learned, exactly."""
+        """Forget everything learned, exactly, and every lesson too."""
         with self.lock:
             lib.bf_reset(self.handle)
+            self._renew_classes()
             self._last_step = threading.local()
 
     def state_bytes(self) -> bytes:
         """What `save_state` writes."""
-        state = bytearray(lib.bf_state_bytes(self.handle))
         with self.lock:
+            state = bytearray(lib.bf_state_bytes(self.handle))
             check(lib.bf_save_state(self.handle, ffi.from_buffer(state), len(state)), "this runtime")
         return bytes(state)
 
@@ -261,7 +321,10 @@ class Runtime:
         write_atomically(path, self.state_bytes())
 
     def load_state(self, source: StrPath | bytes) -> None:
-        """Resume from a state of the same model and method. One that is refused changes nothing."""
+        """Resume from a state of the same method, and of this model or one that differs in its head alone.
+
+        One that is refused changes nothing.
+        """
         saved, name = read_state(source), name_of(source, "state")
         with self.lock:
             status = lib.bf_load_state(self.handle, saved.content, len(saved.content))
@@ -269,7 +332,14 @@ class Runtime:
                 raise BitfleetError(
                     f"cannot use {name}: it was saved by the method {saved.method}, not {self.method}"
                 )
+            if status == lib.BF_OTHER_MODEL and (count := SavedLessons.in_state(saved.content).number):
+                raise BitfleetError(
+                    f"cannot use {name}: it was saved for another model, and its lessons ({count}) would be "
+                    "lost, as this one gives other features. Keep it with the old model, and teach this one "
+                    "afresh"
+                )
             check(status, name)
+            self._renew_classes(may_be_renamed=True)
             self._last_step = threading.local()
 
     def report_bytes(self, device: str | None = None) -> bytes:
@@ -296,6 +366,15 @@ class Runtime:
 
     def adapted_model(self) -> AnyModel:
         """A model that predicts, with no method, what this runtime predicts for frames like its latest."""
+        return self.with_own_lessons(self.untaught_model())
+
+    def with_own_lessons(self, model: AnyModel) -> AnyModel:
+        """`model`, which is this runtime's or adapted from it, with the lessons in its head."""
+        saved = SavedLessons.in_state(self.state_bytes())
+        return with_lessons(model, saved.decode(model.labels, feature_space_of(model).centre), self.model)
+
+    def untaught_model(self) -> AnyModel:
+        """What `adapted_model` would be if nothing had been taught."""
         model, keeps_conditions = self.model, self.settings.get("statistics", self.method) == "prior-norm"
         if isinstance(model, OrdinaryModel):
             return (

@@ -34,7 +34,7 @@ bf_status bf_host_run(bf_runtime *runtime, const uint8_t *images, size_t count, 
     const bf_shape *shape = bf_get_shape(runtime);
     for (size_t frame = 0; frame < count; frame++) {
         uint64_t start = nanoseconds ? bf_host_nanoseconds(NULL) : 0;
-        bf_status status = bf_step(runtime, images + frame * image_bytes(shape), logits + frame * shape->classes);
+        bf_status status = bf_step(runtime, images + frame * image_bytes(shape), logits + frame * bf_class_count(runtime));
         if (status != BF_OK) return status;
         if (nanoseconds) nanoseconds[frame] = bf_host_nanoseconds(NULL) - start;
         if (work) work[frame] = *bf_last_work(runtime);
@@ -49,7 +49,7 @@ bf_status bf_host_predict(bf_runtime *runtime, const uint8_t *images, size_t cou
     size_t width = bf_feature_count(runtime);
     bf_status status = BF_OK;
     for (size_t frame = 0; status == BF_OK && frame < count; frame++)
-        status = bf_predict(runtime, images + frame * image_bytes(shape), logits + frame * shape->classes,
+        status = bf_predict(runtime, images + frame * image_bytes(shape), logits + frame * bf_class_count(runtime),
                             features ? features + frame * width : NULL);
     return status;
 }

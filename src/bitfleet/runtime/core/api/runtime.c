@@ -1,5 +1,6 @@
 /* Opening a model, and the calls made on every frame. */
 #include "engine/recognition.h"
+#include "lessons/lessons.h"
 #include "model/files.h"
 #include "methods/methods.h"
 
@@ -78,6 +79,8 @@ bf_status bf_open(const void *model, size_t model_bytes, const bf_config *config
     bf_place_plan(opened, arena);
     bf_open_taps(opened);
     bf_open_recognition(opened);
+    if ((status = bf_open_lessons(opened)) != BF_OK) return status;
+    opened->lessons.body_hash = bf_hash_body(opened, model);
     bf_reset(opened);
     *runtime = opened;
     return BF_OK;
@@ -86,15 +89,23 @@ bf_status bf_open(const void *model, size_t model_bytes, const bf_config *config
 bf_status bf_step(bf_runtime *runtime, const uint8_t *image, float *logits) {
     if (!runtime || !image || !logits) return BF_BAD_ARGUMENT;
     runtime->work = (bf_work){0};
+    runtime->lessons.awaits_frame = bf_lesson_count(runtime) > 0;
     runtime->method->step(runtime, image, logits);
-    if (runtime->body_status == BF_OK) bf_count_frame(runtime);
-    return runtime->body_status;
+    if (runtime->body_status != BF_OK) return runtime->body_status;
+    if (bf_lesson_count(runtime) > 0) {
+        bf_apply_lessons(runtime, logits);
+        bf_recognise_taught(runtime, logits);
+    }
+    bf_count_frame(runtime);
+    return BF_OK;
 }
 
 bf_status bf_predict(bf_runtime *runtime, const uint8_t *image, float *logits, float *features) {
     if (!runtime || !image || !logits) return BF_BAD_ARGUMENT;
     runtime->work = (bf_work){0};
+    runtime->lessons.awaits_frame = bf_lesson_count(runtime) > 0;
     bf_forward(runtime, image, 0, NULL, logits);
+    if (bf_lesson_count(runtime) > 0 && runtime->body_status == BF_OK) bf_apply_lessons(runtime, logits);
     if (features) memcpy(features, runtime->features, (size_t)runtime->geometry.features * sizeof(float));
     return runtime->body_status;
 }
@@ -102,6 +113,7 @@ bf_status bf_predict(bf_runtime *runtime, const uint8_t *image, float *logits, f
 void bf_reset(bf_runtime *runtime) {
     bf_restart_state(runtime);
     bf_follow_state(runtime);
+    bf_replay_lessons(runtime, 0);
 }
 
 int bf_recognised(const bf_runtime *runtime) { return runtime->verdict.recognised; }
@@ -112,6 +124,8 @@ const bf_memory *bf_get_memory(const bf_runtime *runtime) { return &runtime->mem
 const bf_work *bf_last_work(const bf_runtime *runtime) { return &runtime->work; }
 
 const char *bf_label(const bf_runtime *runtime, uint32_t index) {
-    if (index >= runtime->shape->classes) return NULL;
+    uint32_t known = runtime->shape->classes;
+    if (index >= bf_class_count(runtime)) return NULL;
+    if (index >= known) return bf_lesson_at(runtime, runtime->lessons.first_lessons[index - known])->label;
     return bf_find_label(runtime->model.text, runtime->model.text_bytes, index);
 }

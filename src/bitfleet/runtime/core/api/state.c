@@ -1,8 +1,10 @@
 /* Saving and loading what a method has learned, as a list of named, versioned parts.
  *
  * A part that a state lacks, or holds in an earlier version, starts afresh unless the method's `migrate`
- * fills it. A part that the method does not know is passed over. None of this depends on the kernels. */
+ * fills it. A part that the method does not know is passed over. None of this depends on the kernels.
+ * The last part holds the lessons, and is as long as they need. */
 #include "api/state_file.h"
+#include "lessons/lessons.h"
 #include "methods/methods.h"
 
 #include <string.h>
@@ -16,12 +18,16 @@ typedef struct part_header {
 
 static size_t padded(uint32_t bytes) { return ((size_t)bytes + 3) / 4 * 4; }
 
-size_t bf_state_bytes(const bf_runtime *runtime) {
+static size_t state_bytes_with(const bf_runtime *runtime, uint32_t lessons) {
     size_t bytes = sizeof(bf_state_header) + sizeof(bf_settings);
+    bytes += sizeof(part_header) + bf_saved_lessons_bytes(runtime, lessons);
     for (int i = 0; i < runtime->state_part_count; i++)
         bytes += sizeof(part_header) + padded(runtime->state_parts[i].bytes);
     return bytes;
 }
+
+size_t bf_state_bytes(const bf_runtime *runtime) { return state_bytes_with(runtime, bf_lesson_count(runtime)); }
+size_t bf_most_state_bytes(const bf_runtime *runtime) { return state_bytes_with(runtime, bf_lesson_capacity(runtime)); }
 
 static uint8_t *put(uint8_t *to, const void *from, size_t bytes) {
     return (uint8_t *)memcpy(to, from, bytes) + padded((uint32_t)bytes);
@@ -31,7 +37,7 @@ bf_status bf_save_state(const bf_runtime *runtime, void *state, size_t state_byt
     if (!runtime || !state) return BF_BAD_ARGUMENT;
     if (state_bytes < bf_state_bytes(runtime)) return BF_BUFFER_TOO_SMALL;
     bf_state_header header = {.fingerprint = runtime->fingerprint,
-                              .layout = (uint32_t)runtime->state_part_count,
+                              .layout = (uint32_t)runtime->state_part_count + 1,
                               .settings_bytes = sizeof(bf_settings)};
     memcpy(header.method, runtime->method->name, strlen(runtime->method->name));
     bf_settings settings = runtime->config.settings;
@@ -44,6 +50,9 @@ bf_status bf_save_state(const bf_runtime *runtime, void *state, size_t state_byt
         memcpy(named.name, part->name, (size_t)bf_min((int)strlen(part->name), BF_PART_NAME_BYTES - 1));
         to = put(put(to, &named, sizeof named), runtime->arena + part->offset, part->bytes);
     }
+    part_header lessons = {BF_LESSONS_PART, BF_LESSONS_VERSION, BF_BYTES,
+                           bf_saved_lessons_bytes(runtime, bf_lesson_count(runtime))};
+    bf_save_lessons(runtime, put(to, &lessons, sizeof lessons));
     bf_seal(state, bf_state_bytes(runtime), BF_STATE_MAGIC, BF_STATE_VERSION);
     return BF_OK;
 }
@@ -122,18 +131,33 @@ static bf_status check_part(const bf_state_part *own, const bf_saved_part *saved
     return BF_OK;
 }
 
+/* Under another head, the counts start afresh, and so does whatever has a row for each class, if their number
+ * has changed. */
+static void keep_what_suits_any_head(const bf_runtime *runtime, bf_saved *saved) {
+    for (int i = 0; i < runtime->state_part_count; i++) {
+        const bf_state_part *own = &runtime->state_parts[i];
+        const bf_saved_part *part = bf_find_saved(saved, own->name);
+        if (part && (part->bytes != own->bytes || strncmp(own->name, "tally.", strlen("tally.")) == 0))
+            saved->parts[part - saved->parts].name = "";
+    }
+}
+
 static bf_status read_parts(const bf_runtime *runtime, const uint8_t *state, size_t state_bytes,
                             bf_saved *saved) {
     bf_state_header header;
     bf_config config;
     bf_status status = read_header(state, state_bytes, &header, &config);
     if (status != BF_OK) return status;
-    if (header.fingerprint != runtime->fingerprint) return BF_OTHER_MODEL;
+    saved->count = 0;
+    if (header.envelope.version > 1) status = list_parts(state, state_bytes, &header, saved);
+    if (header.fingerprint != runtime->fingerprint) {
+        if (!bf_has_same_body(runtime, bf_find_saved(saved, BF_LESSONS_PART))) return BF_OTHER_MODEL;
+        keep_what_suits_any_head(runtime, saved);
+    }
     if (config.method != runtime->config.method) return BF_OTHER_METHOD;
     if (config.settings.statistics != runtime->config.settings.statistics) return BF_OTHER_SETTINGS;
     size_t start = sizeof header + header.settings_bytes;
-    saved->count = 0;
-    if (header.envelope.version > 1) return list_parts(state, state_bytes, &header, saved);
+    if (header.envelope.version > 1) return status;
     if (!bf_is_binary(runtime)) return BF_OTHER_MODEL;
     return bf_list_version_1_parts(runtime, &config, header.layout, state + start, state_bytes - start,
                                    saved);
@@ -148,6 +172,7 @@ bf_status bf_load_state(bf_runtime *runtime, const void *state, size_t state_byt
         status = check_part(&own[i], bf_find_saved(&saved, own[i].name));
     for (int i = 0; status == BF_OK && i < saved.count; i++)
         if (!suits_its_kind(&saved.parts[i])) status = BF_BAD_VALUE;
+    if (status == BF_OK) status = bf_check_saved_lessons(runtime, bf_find_saved(&saved, BF_LESSONS_PART));
     if (status != BF_OK) return status;
 
     bf_restart_state(runtime);
@@ -155,5 +180,6 @@ bf_status bf_load_state(bf_runtime *runtime, const void *state, size_t state_byt
         bf_take_saved(&saved, own[i].name, own[i].version, runtime->arena + own[i].offset, own[i].bytes);
     if (runtime->method->migrate) runtime->method->migrate(runtime, &saved);
     bf_follow_state(runtime);
+    bf_load_lessons(runtime, bf_find_saved(&saved, BF_LESSONS_PART));
     return BF_OK;
 }

@@ -24,6 +24,10 @@ const char *bf_status_text(bf_status status) {
     case BF_NEEDS_BINARY_BODY: return "this method or call is for binary models alone";
     case BF_NEEDS_ENGINE: return "it is a float network, which needs an engine such as ONNX Runtime";
     case BF_ENGINE_FAILED: return "the engine that runs its network failed";
+    case BF_LESSONS_FULL: return "the runtime has no room for that many lessons";
+    case BF_CLASSES_FULL: return "lessons can add at most 32 new classes; `bitfleet teach` takes more";
+    case BF_BAD_LABEL: return "a new class's label must have 1 to 63 bytes";
+    case BF_NO_SUCH_LESSON: return "there is no such lesson";
     }
     return "unknown status";
 }

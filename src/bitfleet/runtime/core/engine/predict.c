@@ -1,5 +1,5 @@
 /* One image through the body, whichever it is, and then through the head. */
-#include "engine/runtime.h"
+#include "lessons/lessons.h"
 
 void bf_multiply(const bf_runtime *runtime, const float *matrix, int rows, int columns, const float *vector,
                  float *out) {
@@ -67,6 +67,8 @@ void bf_forward(bf_runtime *runtime, const uint8_t *image, int observed_norms, c
         bf_lap(runtime, 0);
     }
     if (runtime->body_status == BF_OK) compute_head(runtime, logits);
+    if (runtime->lessons.awaits_frame && runtime->body_status == BF_OK) bf_compare_with_lessons(runtime);
+    runtime->lessons.awaits_frame = 0;
     runtime->work.forward_passes++;
     bf_lap(runtime, runtime->geometry.block_count + 1);
 }

@@ -57,22 +57,27 @@ BF_ALWAYS_INLINE void weigh_presence(bf_runtime *runtime) {
 
 BF_DEFINE_FOR_EACH_WIDTH(find_presence, weigh_presence, (bf_runtime * runtime), (runtime))
 
-void bf_recognise(bf_runtime *runtime, const float *logits) {
+int bf_judge_logits(bf_runtime *runtime, const float *logits, uint32_t classes) {
     const bf_thresholds *thresholds = &runtime->recognition.thresholds;
     bf_verdict *verdict = &runtime->verdict;
-    uint32_t classes = runtime->shape->classes, top = bf_top_class(logits, classes);
+    uint32_t top = verdict->top = bf_top_class(logits, classes);
     float total = 0, second = logits[classes > 1 && top == 0];
     for (uint32_t label = 0; label < classes; label++) {
         total += logits[label];
         if (label != top && logits[label] > second) second = logits[label];
     }
-    *verdict =
-        (bf_verdict){.top = top, .mean_logit = total / (float)classes, .presence = BF_RULE_SURE_PRESENCE};
-    if (runtime->taps.count > 0) find_presence(runtime);
-    if (!(fabsf(total) <= FLT_MAX)) verdict->presence = 0; /* an overflow in the network teaches nothing */
-    verdict->recognised =
-        verdict->presence > 0 && logits[top] - verdict->mean_logit >= thresholds->least_lead;
+    verdict->mean_logit = total / (float)classes;
     verdict->sure = logits[top] - second >= thresholds->sure_margin;
+    return logits[top] - verdict->mean_logit >= thresholds->least_lead;
+}
+
+void bf_recognise(bf_runtime *runtime, const float *logits) {
+    bf_verdict *verdict = &runtime->verdict;
+    *verdict = (bf_verdict){.presence = BF_RULE_SURE_PRESENCE};
+    int leads = bf_judge_logits(runtime, logits, runtime->shape->classes);
+    if (runtime->taps.count > 0) find_presence(runtime);
+    if (!(fabsf(verdict->mean_logit) <= FLT_MAX)) verdict->presence = 0; /* an overflow teaches nothing */
+    verdict->recognised = verdict->presence > 0 && leads;
     verdict->weight = bf_clamp(verdict->presence / BF_RULE_SURE_PRESENCE, 0, 1);
 }
 
@@ -98,6 +103,6 @@ void bf_count_frame(bf_runtime *runtime) {
     }
     add_counts(self->totals, verdict);
     if (self->conditions) add_counts(self->conditions + verdict->condition * BF_COUNTS, verdict);
-    self->predicted[verdict->top] += (uint32_t)verdict->recognised;
+    if (verdict->top < runtime->shape->classes) self->predicted[verdict->top] += (uint32_t)verdict->recognised;
     self->totals[BF_SINCE_DISTINCT] = verdict->weight > 0.5f ? 0 : self->totals[BF_SINCE_DISTINCT] + 1;
 }

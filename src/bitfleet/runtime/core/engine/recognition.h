@@ -12,6 +12,8 @@ void bf_open_recognition(bf_runtime *runtime);
 void bf_write_stand_in(const bf_runtime *runtime, float *to);
 /* Sets `runtime->verdict` from the last observed pass. */
 void bf_recognise(bf_runtime *runtime, const float *logits);
+/* Sets the verdict's top class, mean logit and sureness. Returns whether that class leads as known ones do. */
+int bf_judge_logits(bf_runtime *runtime, const float *logits, uint32_t classes);
 /* Adds the verdict to the counts. */
 void bf_count_frame(bf_runtime *runtime);
 

@@ -5,7 +5,7 @@
 #include "binary/workspace.h"
 
 #define BF_NORM_EPSILON 1e-5f
-#define BF_CONTROL_BYTES 3456 /* reserved for bf_control, whatever the size of a pointer */
+#define BF_CONTROL_BYTES 3712 /* reserved for bf_control, whatever the size of a pointer */
 #define BF_MAX_STATE_PARTS 32
 
 /* The model's tensors, where they lie. Per-channel arrays hold all norms: see `norm_start`. */
@@ -70,6 +70,27 @@ typedef struct bf_verdict {
     float weight;   /* 0 to 1: how much it counts */
 } bf_verdict;
 
+/* See lessons/lessons.h. Without room for lessons, there are no arrays. */
+typedef struct bf_lessons {
+    uint32_t count, classes; /* new classes follow the model's */
+    uint32_t body_hash;
+    int awaits_frame; /* the next pass is that of a step's own frame */
+    /* From the model. `centre` may be NULL. */
+    const float *centre, *shrinkage;
+    const int8_t *axes;
+    uint32_t axis_count;
+    float lead, least_similarity;
+
+    uint8_t *list;
+    uint32_t *class_lessons, *first_lessons; /* each class's count; each new class's first */
+    float *factor;                           /* L, row by row, with D on its diagonal */
+    float *solutions, *common;               /* [classes][capacity], and [capacity] for a target of ones */
+    float *inverse_diagonal, *own_similarities, *new_leads;
+    /* Of the last frame or lesson */
+    float *offset, *weighed; /* its features less the centre; and with the axes weighed down */
+    float *similarities, own_similarity, *targets, *solved;
+} bf_lessons;
+
 typedef struct bf_timer {
     bf_clock clock;
     void *context;
@@ -106,6 +127,7 @@ struct bf_runtime {
     bf_overrides overrides;
     bf_recognition recognition;
     bf_verdict verdict;
+    bf_lessons lessons;
 
     bf_state_part *state_parts; /* NULL in bf_plan_memory */
     int state_part_count;
@@ -149,7 +171,8 @@ static inline const uint32_t *bf_block_weights(const bf_runtime *runtime, int bl
 /* ---- plan.c and arena.c. A plan runs once to measure, when these return NULL, and once to place. ---- */
 
 /* Fills in all that follows from the shape, geometry, configuration and method, and measures the arena.
- * The kernels' tables shrink until they fit both the budget and `arena_bytes`. */
+ * The kernels' tables, and lessons unless their number is given, shrink until they fit both the budget and
+ * `arena_bytes`. */
 bf_status bf_choose_plan(bf_runtime *runtime, uint64_t arena_bytes);
 void bf_place_plan(bf_runtime *runtime, uint8_t *arena);
 void *bf_reserve(bf_runtime *runtime, bf_memory_item item, uint64_t bytes);

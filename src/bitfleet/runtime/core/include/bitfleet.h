@@ -18,6 +18,12 @@ extern "C" {
 #define BF_MAX_THREADS 8
 #define BF_MAX_TASKS 16
 #define BF_ARENA_ALIGNMENT 64
+#define BF_USUAL_LESSONS 64 /* search and exports leave room for these */
+#define BF_AMPLE_LESSONS 256
+#define BF_MAX_LESSONS 4096
+#define BF_MAX_NEW_CLASSES 32
+#define BF_LABEL_BYTES 64     /* of a new class, with the NUL */
+#define BF_NOTHING 0xFFFFFFFF /* in place of a lesson's class */
 
 typedef enum bf_status {
     BF_OK,
@@ -40,7 +46,11 @@ typedef enum bf_status {
     BF_OTHER_SETTINGS,
     BF_NEEDS_BINARY_BODY,
     BF_NEEDS_ENGINE,
-    BF_ENGINE_FAILED
+    BF_ENGINE_FAILED,
+    BF_LESSONS_FULL,
+    BF_CLASSES_FULL,
+    BF_BAD_LABEL,
+    BF_NO_SUCH_LESSON
 } bf_status;
 
 const char *bf_status_text(bf_status status);
@@ -114,9 +124,13 @@ typedef struct bf_config {
     void *pool;
     bf_forward_fn forward; /* for BF_BODY_EXTERNAL alone */
     void *engine;
+    /* How many to have room for. -1: as many as fit the budget and the arena, up to BF_USUAL_LESSONS with the
+     * weights in flash, as on a microcontroller, and else up to BF_AMPLE_LESSONS. */
+    int32_t lessons;
 } bf_config;
 
-/* The best kernels, one thread, weights in flash, no budget, and the method's default settings. */
+/* The best kernels, one thread, weights in flash, no budget, the lessons that fit, and the method's default
+ * settings. */
 bf_config bf_default_config(bf_method_id method);
 
 typedef enum bf_memory_item {
@@ -128,6 +142,7 @@ typedef enum bf_memory_item {
     BF_OPTIMISER,
     BF_BUFFERS,
     BF_SOURCE_COPY,
+    BF_LESSONS,
     BF_ITEM_COUNT
 } bf_memory_item;
 
@@ -138,6 +153,7 @@ typedef struct bf_memory {
     uint64_t arena_bytes;   /* that, less the model's own bytes where they count */
     int32_t trained_blocks; /* the last blocks, whose norms a gradient method trains; else 0 */
     int32_t table_pixels;   /* of the scalar kernels' look-up tables: 32 is fastest; 16, 8 and 0 take less RAM */
+    int32_t lessons;        /* that it has room for */
 } bf_memory;
 
 /* Plans for any kernels on any processor. With BF_OVER_BUDGET, `memory` is the least that would do. */
@@ -153,10 +169,11 @@ typedef struct bf_work {
 /* The runtime lives in `arena` and reads `model` in place: keep both. There is nothing to close. */
 bf_status bf_open(const void *model, size_t model_bytes, const bf_config *config, void *arena,
                   size_t arena_bytes, bf_runtime **runtime);
-/* Predicts, then adapts. `image` is [height][width][channels]; `logits` takes one float a class. */
+/* Predicts, then adapts. `image` is [height][width][channels]; `logits` takes bf_class_count floats. */
 bf_status bf_step(bf_runtime *runtime, const uint8_t *image, float *logits);
 /* Predicts and changes no state. `features`, the head's input, may be NULL. */
 bf_status bf_predict(bf_runtime *runtime, const uint8_t *image, float *logits, float *features);
+/* Forgets all that was learned, and the lessons too. */
 void bf_reset(bf_runtime *runtime);
 /* 0 if the last bf_step saw an empty scene or an object of no known class, and before the first step. */
 int bf_recognised(const bf_runtime *runtime);
@@ -172,11 +189,29 @@ const char *bf_label(const bf_runtime *runtime, uint32_t index);
 /* The first of the largest. */
 uint32_t bf_top_class(const float *logits, uint32_t classes);
 
+/* ---- Lessons, which train an adapter on the head. They hold no image. ---- */
+
+/* The image shows the class `label` (UTF-8), or with NULL nothing. A label that no class has adds a class, and
+ * a logit. A lesson that is refused, as with BF_LESSONS_FULL, changes nothing. */
+bf_status bf_teach(bf_runtime *runtime, const uint8_t *image, const char *label);
+/* These take back the last lesson, and all with a label. A new class goes with its last lesson, and later
+ * ones move up. */
+bf_status bf_undo_lesson(bf_runtime *runtime);
+bf_status bf_forget(bf_runtime *runtime, const char *label);
+/* The model's classes, and then at most BF_MAX_NEW_CLASSES that lessons have added. */
+uint32_t bf_class_count(const bf_runtime *runtime);
+uint32_t bf_lesson_count(const bf_runtime *runtime);
+uint32_t bf_lesson_capacity(const bf_runtime *runtime);
+/* The class of a lesson, or BF_NOTHING. The oldest has the number 0. */
+uint32_t bf_lesson_class(const bf_runtime *runtime, uint32_t number);
+
 /* ---- Saved state ---- */
 
+/* It grows with each lesson, up to the most. */
 size_t bf_state_bytes(const bf_runtime *runtime);
+size_t bf_most_state_bytes(const bf_runtime *runtime);
 bf_status bf_save_state(const bf_runtime *runtime, void *state, size_t state_bytes);
-/* A refused state leaves the runtime as it was. */
+/* The state may be that of a model with another head. A refused one leaves the runtime as it was. */
 bf_status bf_load_state(bf_runtime *runtime, const void *state, size_t state_bytes);
 /* The default configuration with the method and settings that a state was saved under. */
 bf_status bf_read_state_config(const void *state, size_t state_bytes, bf_config *config);

@@ -36,6 +36,9 @@ void bf_seal(void *file, size_t file_bytes, uint32_t magic, uint32_t version);
 
 /* ---- Saved states ---- */
 
+/* Lessons suit every model with the same hash, which leaves out the head. */
+uint32_t bf_body_hash(const bf_runtime *runtime);
+
 #define BF_PART_NAME_BYTES 32 /* with the NUL */
 
 /* Floats that are finite, or also not negative; 32-bit counters; anything. */

@@ -36,6 +36,7 @@ bf_config bf_default_config(bf_method_id method) {
                        .kernels = BF_KERNELS_BEST,
                        .weights_in_flash = 1,
                        .threads = 1,
+                       .lessons = -1,
                        .settings = bf_default_settings(method)};
 }
 

@@ -1,0 +1,66 @@
+"""The adapter that lessons train, in plain numpy and all at once. docs/teaching.md has its equations."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from bitfleet.method_reference.constants import LESSON
+from bitfleet.method_reference.feature_space import FeatureSpace
+from bitfleet.method_reference.tables import Floats
+
+_LEAST_RIDGE = 1e-12
+
+
+class Lesson(NamedTuple):
+    label: str | None  # None: the frame shows nothing
+    features: Floats
+
+
+class Head(NamedTuple):
+    labels: tuple[str, ...]
+    weights: Floats  # [classes, features]
+    bias: Floats
+
+    def logits(self, features: Floats) -> Floats:
+        return features @ self.weights.T + self.bias
+
+
+def taught_head(head: Head, space: FeatureSpace, lessons: Sequence[Lesson], base: Head | None = None) -> Head:
+    """The head with the adapter in it. New classes follow the known ones, in the order first taught.
+
+    The adapter is added to `base`, if a method has made that of `head`.
+    """
+    base = base or head
+    if not lessons:
+        return base
+    new = dict.fromkeys(
+        each.label for each in lessons if each.label is not None and each.label not in head.labels
+    )
+    labels, known = (*head.labels, *new), len(head.labels)
+    taught = np.zeros((len(lessons), len(labels)))
+    for row, lesson in enumerate(lessons):
+        if lesson.label is not None:
+            taught[row, labels.index(lesson.label)] = 1
+    features, counts = np.array([lesson.features for lesson in lessons]), taught.sum(0)
+
+    offsets = features.astype(np.float64) - space.centre
+    weighed = space.weighed(offsets)
+    similarities = weighed @ offsets.T
+    ridge = LESSON.NOISE * np.maximum(similarities.diagonal(), space.least_similarity + _LEAST_RIDGE)
+    inverse = np.linalg.inv(similarities + np.diag(ridge))
+
+    left_out = taught - inverse @ taught / inverse.diagonal()[:, None]
+    shares = (left_out * taught).sum(0)[known:] / counts[known:]
+    new_leads = LESSON.NEW_LEAD / shares.clip(LESSON.LEAST_SHARE, LESSON.MOST_SHARE)
+    leads = space.lead_among(known) * np.append([LESSON.KNOWN_LEAD] * known, new_leads)
+    common = np.repeat([LESSON.KNOWN_COMMON, LESSON.NEW_COMMON], [known, len(new)])
+    targets = leads * (taught - common * counts / (len(lessons) + 1))
+    logits, cancels = head.logits(features), np.where(taught[:, known:].any(1), LESSON.NEW_CANCELS, 1)
+    targets[:, :known] -= cancels[:, None] * (logits - logits.mean(1, keepdims=True))
+
+    change = (inverse @ targets).T @ weighed
+    weights, bias = (
+        np.concatenate([part, part.mean(0, keepdims=True).repeat(len(new), 0)]) for part in base[1:]
+    )
+    return Head(labels, (weights + change).astype("f"), (bias - change @ space.centre).astype("f"))
