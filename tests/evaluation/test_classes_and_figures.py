@@ -63,6 +63,14 @@ def test_classes_are_matched_and_a_guess_is_called_one(tmp_path, names, labels, 
     assert any("by position" in note for note in result.notes) == (basis != "name")
 
 
+def test_near_copies_across_the_users_split_are_named_with_the_figure(tmp_path):
+    data = photos(tmp_path, a=[40], b=[60])
+    (data / "train/a/0.png").rename(data / "train/a/door.rf.1.png")
+    (data / "test/a/40.png").rename(data / "test/a/door.rf.2.png")
+    title = evaluate(ByLevel([40, 60], ["a", "b"]), data, ["source"], CLEAN).title
+    assert title.endswith("at most: 1 of 2 photos are near copies of training photos.")
+
+
 def test_either_output_of_a_repeated_name_is_right_and_a_note_says_so(tmp_path):
     data = photos(tmp_path, crane=[30, 210], heron=[120])
     result = evaluate(ByLevel([30, 120, 210], ["crane", "heron", "crane"]), data, ["source"], CLEAN)

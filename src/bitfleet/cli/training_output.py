@@ -62,4 +62,6 @@ def held_out_lines(supernet: Supernet, dataset: Dataset) -> Iterator[str]:
     listed = [family.candidates(supernet) for family in families.FAMILIES]
     for architecture in [supernet.space.largest(), *(candidates[-1] for candidates in listed if candidates)]:
         yield f"\nThe largest {families.family_of(architecture).name} network, {architecture}:"
-        yield from scorer.confusion(architecture).lines(supernet.labels)
+        accuracy, *details = scorer.confusion(architecture).lines(supernet.labels)
+        yield accuracy + dataset.doubt("held_out")
+        yield from details

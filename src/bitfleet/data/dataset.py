@@ -53,6 +53,12 @@ class Dataset:
     # Of photos, by part: whether each row has a near copy among the training photos.
     near_copies: Mapping[str, np.ndarray] = field(default_factory=dict)
 
+    def doubt(self, part: str) -> str:
+        """What to add to an accuracy that was measured on this part, if near copies flatter it."""
+        copies = self.near_copies.get(part, np.zeros(0))
+        words = f", at most: {copies.sum():,} of {len(copies):,} photos are near copies of training photos"
+        return words if copies.any() else ""
+
 
 def label_key(label: str) -> str:
     """What two spellings of a class share: file systems differ in case and in accent encoding."""

@@ -40,6 +40,7 @@ class EvalData:
     files: Sequence[str] = ()  # of the scored images, if they are photos
     notes: Sequence[str] = ()
     fit: Fit = "crop"
+    doubt: str = ""  # see `Dataset.doubt`
 
     @property
     def shape(self) -> Shape:
@@ -81,8 +82,9 @@ def _images(data: str, subject: Subject, protocol: Protocol) -> EvalData:
 
     chosen = prepared((dataset.test if protocol.split == "test" else dataset.held_out)[: protocol.images])
     held_out = prepared(dataset.held_out[:SOURCE_IMAGES])
-    files = dataset.files.get(protocol.split.replace("-", "_"), ())
-    return EvalData(data, chosen, held_out, classes, protocol.split, files, dataset.notes)
+    part = protocol.split.replace("-", "_")
+    files, doubt = dataset.files.get(part, ()), dataset.doubt(part)
+    return EvalData(data, chosen, held_out, classes, protocol.split, files, dataset.notes, doubt=doubt)
 
 
 def load_unknown_images(data: str, shape: Shape, fit: Fit) -> np.ndarray:

@@ -126,6 +126,7 @@ def evaluate(
         tuple(results),
         eval_data.classes.basis,
         seen_in_training(subject.metadata, benchmark.corruptions),
+        eval_data.doubt,
     )
 
 

@@ -79,6 +79,7 @@ class Results:
     methods: tuple[MethodResult, ...]
     classes_matched_by: str = "name"  # or position, or guess
     seen_in_training: tuple[str, ...] = ()  # corruptions of kinds that its augmentation had
+    near_copies: str = ""  # words for the title, if they flatter the figures
 
     @property
     def breakdown(self) -> Breakdown | None:
@@ -99,7 +100,7 @@ class Results:
     @property
     def title(self) -> str:
         doubt = ", if the guessed order of its classes is right" if self.classes_matched_by == "guess" else ""
-        return f"Accuracy in % of {self.model} on {self.data}{doubt}."
+        return f"Accuracy in % of {self.model} on {self.data}{doubt}{self.near_copies}."
 
     def to_json(self) -> str:
         derived = "mean_accuracy", "interval", "balanced_accuracy", "recall", "threshold_trades"

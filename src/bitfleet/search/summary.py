@@ -14,6 +14,7 @@ def accuracy_lines(result: SearchResult, scorer: Scorer) -> list[str]:
     """The winner's trial: on clean images, on shifted ones, and class by class."""
     labels = scorer.supernet.labels
     accuracy, *details = result.trial.confusion(len(labels)).lines(labels)
+    accuracy += scorer.dataset.doubt("held_out")
     shifted = f"shifted       {result.trial.shifted:.1%} under validation corruptions, severity {SEVERITY}"
     lines = [
         accuracy if scorer.images.disjoint else f"{accuracy}, which calibrated it too",
