@@ -15,7 +15,7 @@ from bitfleet.ordinary.int8_reference import run_int8
 def test_both_formats_give_the_networks_logits(int8_tools, seed):
     network, _ = int8_tools.random_network(seed)
     images = int8_tools.random_images(network.input_shape, 6)
-    int8 = int8_tools.plainly_quantised(network, images, headroom=1.2, narrow=lambda _: True)
+    int8 = int8_tools.plainly_quantised(network, images, headroom=1.2)
     stock, expected = StockNetwork(int8), run_int8(int8, images).logits
     tflite, (scale, zero) = int8_tflite(stock, {}), stock.grids[-1]
     for engine, flip in (LiteRt(tflite), 128), (OnnxRuntime(int8_onnx(stock, {})), 0):

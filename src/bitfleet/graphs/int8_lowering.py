@@ -13,6 +13,7 @@ from bitfleet.ordinary.int8_network import TOP_LEVEL, TOP_WEIGHT, Grid, Int8Netw
 from bitfleet.ordinary.int8_reference import linear_part
 from bitfleet.ordinary.network import IMAGE, Layer, Network, Window
 
+SIGNED = -128  # takes levels from 0..255 to int8
 _SIGMOID_GRID = Grid(1 / 256, 0)  # TFLite allows no other
 _KEEPING_THE_GRID = ("max_pool", "average_pool", "gather")
 _MOST_BIAS = 2**30  # units, which leaves half of an int32 to the products

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from onnx import TensorProto, helper
 
-from bitfleet.graphs.graph import Tensor
-from bitfleet.graphs.int8_lowering import StockNetwork
+from bitfleet.graphs.graph import Array, Tensor
+from bitfleet.graphs.int8_lowering import SIGNED, StockNetwork
 from bitfleet.graphs.onnx_layers import OnnxLayers
+from bitfleet.ordinary.int8_network import is_depthwise, quad_sums
 from bitfleet.ordinary.network import Layer
 
 
@@ -39,14 +40,13 @@ class _Int8Layers(OnnxLayers):
         self._outputs[0].type.tensor_type.elem_type = TensorProto.UINT8
 
     def _filters(self, layer: Layer) -> list[str]:
-        levels, bias, *scales = self._stock.integers(self._number)
-        return [
-            self.node(
-                "DequantizeLinear",
-                self.constant(whole, whole.dtype.type),
-                self.constant(scale),
-                self.constant(np.zeros(len(whole)), whole.dtype.type),
-                axis=0,
-            )
-            for whole, scale in zip((levels.transpose(0, 3, 1, 2), bias), scales, strict=True)
-        ]
+        levels, bias, scales, bias_scales = self._stock.integers(self._number)
+        # With AVX2, ONNX Runtime adds signed weights' products in 16 bits, and lets them overflow.
+        may_overflow = quad_sums(levels).max() > -SIGNED and not is_depthwise(self._stock.network, layer)
+        zero = np.uint8(-SIGNED) if may_overflow else np.int8(0)
+        filters = levels.transpose(0, 3, 1, 2) + np.int16(zero)
+        return [self._real(filters, scales, zero), self._real(bias, bias_scales, np.int32(0))]
+
+    def _real(self, levels: Array, scales: Array, zero: np.integer) -> str:
+        whole, zeros = (self.constant(each, type(zero)) for each in (levels, np.full(len(levels), zero)))
+        return self.node("DequantizeLinear", whole, self.constant(scales), zeros, axis=0)

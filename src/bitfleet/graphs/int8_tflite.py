@@ -7,13 +7,12 @@ import numpy as np
 
 from bitfleet.errors import BitfleetError
 from bitfleet.graphs.graph import Array, Shape, Tensor
-from bitfleet.graphs.int8_lowering import StockNetwork
+from bitfleet.graphs.int8_lowering import SIGNED, StockNetwork
 from bitfleet.graphs.tflite_file import TYPES, options
 from bitfleet.graphs.tflite_layers import TfliteLayers
 from bitfleet.ordinary.int8_network import TOP_WEIGHT, Grid
 from bitfleet.ordinary.network import IMAGE, Layer, Window
 
-SIGNED = -128  # added to a grid's levels
 _INT8_VERSIONS = {"CONV_2D": 3, "DEPTHWISE_CONV_2D": 3}  # every other operator's is 2
 
 

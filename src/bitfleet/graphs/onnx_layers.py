@@ -29,9 +29,11 @@ class OnnxLayers(OnnxGraph):
         self._interleaved.add(rows)
         return Tensor(self, rows, (1, *shape))
 
-    def channels_first_input(self, name: str, shape: tuple[int, int, int]) -> Tensor:
-        """An input that callers fill as [1, C, H, W], at any height and width."""
-        declared = helper.make_tensor_value_info(name, TensorProto.FLOAT, (1, shape[2], "height", "width"))
+    def channels_first_input(self, name: str, shape: tuple[int, int, int], batch: int | str = 1) -> Tensor:
+        """An input that callers fill as [N, C, H, W], at any height and width. A name leaves N free too."""
+        declared = helper.make_tensor_value_info(
+            name, TensorProto.FLOAT, (batch, shape[2], "height", "width")
+        )
         self._inputs.append(declared)
         return Tensor(self, name, (1, *shape))
 

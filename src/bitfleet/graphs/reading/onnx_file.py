@@ -13,13 +13,13 @@ from bitfleet.config.units import SIZE
 from bitfleet.errors import BitfleetError, quoted
 from bitfleet.files import StrPath
 from bitfleet.graphs.engines import import_engine
+from bitfleet.graphs.reading.views import QUANTISED
 from bitfleet.model import Shape
 
 MOST_BYTES = 512 * 2**20  # with the external data
 MOST_NODES = 10_000
 OLDEST_OPSET = 7
 STANDARD_DOMAINS = ("", "ai.onnx")
-QUANTISED = "Give the float model, from before it was quantised: bitfleet makes its own int8 network."
 _QUANTISING = ("Quant", "quant", "QLinear", "Integer", "QGemm")  # in an operator's name
 _PIXEL_TYPES = (TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.UINT8)
 _CHANNELS = (1, 3)

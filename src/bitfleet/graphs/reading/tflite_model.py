@@ -8,7 +8,7 @@ from ai_edge_litert.schema_py_generated import Padding, TensorType
 from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
 from bitfleet.errors import BitfleetError, quoted
-from bitfleet.graphs.reading.onnx_file import QUANTISED
+from bitfleet.graphs.reading.views import QUANTISED
 from bitfleet.graphs.tflite_file import operator_names, read_tflite
 
 _OPSET = 18

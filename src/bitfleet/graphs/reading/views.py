@@ -14,6 +14,7 @@ from bitfleet.model import Shape
 from bitfleet.model.network import Floats
 
 CHANNELS_FIRST = ("", "C", "H", "W")
+QUANTISED = "Give the float model, from before it was quantised: bitfleet makes its own int8 network."
 
 
 class Unsupported(ValueError):
