@@ -1,5 +1,6 @@
 """`bitfleet export`."""
 
+from collections.abc import Callable
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
@@ -21,12 +22,13 @@ class Format(StrEnum):
     LARQ = "larq"
     C = "c"
     ANDROID = "android"
+    WEB = "web"
 
 
 def export_command(
     model: Annotated[Path, typer.Argument(help="A model file (.bfm) from `search`, `simulate` or `import`.")],
     format: Annotated[Format, typer.Option(case_sensitive=False, help="What to write.")],
-    out: Annotated[Path, typer.Option(help="The file to write; a folder for c and android.")],
+    out: Annotated[Path, typer.Option(help="The file to write; a folder for c, android and web.")],
     adaptive: Annotated[
         bool,
         typer.Option(
@@ -49,7 +51,7 @@ def export_command(
     ] = None,
     method: Annotated[
         str | None,
-        typer.Option(help=f"c, android: the method that the device runs.  [default: {DEFAULT_METHOD}]"),
+        typer.Option(help=f"c, android, web: the method that the device runs.  [default: {DEFAULT_METHOD}]"),
     ] = None,
     ram: Annotated[
         str | None, typer.Option(help="c: the RAM for the arena, the image and the stack, such as '256 KiB'.")
@@ -75,9 +77,10 @@ def export_command(
     options: dict[str, Any] = {"state": state, "last_condition": last_condition, "overwrite": overwrite}
     notes = [CONDITION_LEFT_OUT] if state and not (adaptive or last_condition) else []
 
-    if format in (Format.C, Format.ANDROID):
+    if format in (Format.C, Format.ANDROID, Format.WEB):
         from bitfleet.exporter.android_export import export_android
         from bitfleet.exporter.c_export import export_c
+        from bitfleet.exporter.web_export import export_web
 
         if images is not None or adaptive:
             raise BitfleetError(
@@ -85,14 +88,14 @@ def export_command(
             )
         if ram is not None:
             options["ram_budget"] = int(SIZE.parse(ram))
-        export_folder = export_c if format is Format.C else export_android
-        checked = export_folder(model, out, method or DEFAULT_METHOD, **options)
+        writers: dict[str, Callable[..., str]] = {"c": export_c, "android": export_android, "web": export_web}
+        checked = writers[format](model, out, method or DEFAULT_METHOD, **options)
         print(f"Wrote {out}", checked, *notes, sep="\n")
         return
 
     if method is not None:
         raise BitfleetError(
-            f"--method is for c and android; a graph adapts with --adaptive, by {DEFAULT_METHOD}"
+            f"--method is for c, android and web; a graph adapts with --adaptive, by {DEFAULT_METHOD}"
         )
     own = None
     if images is not None:

@@ -43,7 +43,7 @@ def write_tree(folder: Path, sources: dict[str, str]) -> None:
         (folder / name).write_bytes(text.encode())
 
 
-def _failure(reason: str) -> BitfleetError:
+def failure(reason: str) -> BitfleetError:
     return BitfleetError(f"the export failed its check, so nothing was written: {reason}")
 
 
@@ -51,7 +51,7 @@ def _run(command: list[str], folder: Path, given: bytes = b"") -> str:
     result = subprocess.run(command, cwd=folder, input=given, capture_output=True)
     if result.returncode:
         said = " ".join((result.stderr or result.stdout).decode(errors="replace").split())[-400:]
-        raise _failure(f"{Path(command[0]).name} ended with status {result.returncode}. {said}")
+        raise failure(f"{Path(command[0]).name} ended with status {result.returncode}. {said}")
     return result.stdout.decode(errors="replace")
 
 
@@ -86,13 +86,17 @@ def _compile_and_run(compiler: list[str], folder: Path, frames: Array) -> list[C
     return outputs
 
 
-def check_export(sources: dict[str, str], runtime: Runtime, memory: dict[str, Memory]) -> str:
-    """Raise unless `sources` compute what the fresh `runtime` does. Returns what was checked."""
-    architecture = runtime.architecture
-    count = int(np.clip(MOST_MACS / architecture.macs, FEWEST_FRAMES, MOST_FRAMES))
+def check_frames(runtime: Runtime) -> Array:
+    count = int(np.clip(MOST_MACS / runtime.architecture.macs, FEWEST_FRAMES, MOST_FRAMES))
     frames = object_images(runtime.input_shape, count)
     frames[::8] = check_images(runtime.input_shape, len(frames[::8]))
-    native = runtime.run(frames)
+    return frames
+
+
+def check_export(sources: dict[str, str], runtime: Runtime, memory: dict[str, Memory]) -> str:
+    """Raise unless `sources` compute what the fresh `runtime` does. Returns what was checked."""
+    frames = check_frames(runtime)
+    count, native = len(frames), runtime.run(frames)
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         found = find_compiler(folder)
@@ -109,7 +113,7 @@ def check_export(sources: dict[str, str], runtime: Runtime, memory: dict[str, Me
 
     for output in outputs:
         if output.logits.shape != native.shape or output.arena_bytes != memory[output.kernels].arena_bytes:
-            raise _failure(f"its {output.kernels} build does not match the plan. This is a fault in bitfleet")
+            raise failure(f"its {output.kernels} build does not match the plan. This is a fault in bitfleet")
     agreement = min(require_agreement(output.logits, native) for output in outputs)
     is_exact = all(np.array_equal(output.logits, native) for output in outputs)
     kernels = " and ".join(dict.fromkeys(output.kernels for output in outputs))

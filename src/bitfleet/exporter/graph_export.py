@@ -32,7 +32,7 @@ RUNTIMES = {
     "larq": "Larq Compute Engine only: stock LiteRT lacks its operators",
 }
 ORDINARY_FORMATS = ("onnx", "tflite")
-BINARY_FORMATS = (*ORDINARY_FORMATS, "larq", "c", "android")
+BINARY_FORMATS = (*ORDINARY_FORMATS, "larq", "c", "android", "web")
 CHECK_IMAGES, CHECK_OBJECTS = 48, 32
 
 
