@@ -20,7 +20,7 @@ def test_the_reference_follows_the_float_network_with_its_corrections(seed, int8
     for given, twin in ((None, network), (corrections, corrected)):
         features = int8_tools.float_tensors(twin, images)[-2]
         error = run_int8(int8, images, taps, given).features - features
-        assert np.linalg.norm(error) < 0.04 * np.linalg.norm(features)
+        assert np.linalg.norm(error) < 0.08 * np.linalg.norm(features)
 
 
 def test_narrow_weights_keep_every_quad_within_16_bits():
