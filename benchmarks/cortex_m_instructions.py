@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from bitfleet.config.units import SIZE
 from bitfleet.method_reference import DEFAULT_METHOD
 from bitfleet.model import Model, load_supernet, random_model
-from bitfleet.model.model_file import encode_model, load_model
+from bitfleet.model_files import AnyModel, encode_model, load_model
 from bitfleet.runtime import METHODS, WORK, Memory, Runtime, library
 
 REFERENCE_ARCHITECTURE = "64-64k3-64k3-192k3s2-192k3-192k3-256k3s2-256k3"
@@ -44,7 +44,7 @@ class Emulator:
         linking = ["-lm", "-Wl,--section-start=.vectors=0", "-o", folder / "count"]
         subprocess.run([*compiler, *library.COMPILER_ARGUMENTS, program, *linking], check=True)
 
-    def count(self, model: Model, method: str, ram_budget: int | None = None, frames: int = 4) -> Count:
+    def count(self, model: AnyModel, method: str, ram_budget: int | None = None, frames: int = 4) -> Count:
         """Counts on noise. A count stands only if its logits have the bits of this computer's."""
         images = np.random.default_rng(0).integers(256, size=(frames, *model.architecture.input_shape))
         images = images.astype(np.uint8)
@@ -62,6 +62,15 @@ class Emulator:
         if [int(row[0], 16) for row in rows] != [zlib.crc32(row.tobytes()) for row in logits]:
             raise SystemExit("the emulated logits differ from this computer's")
         return Count(np.array([row[1:] for row in rows], np.int64) * INSTRUCTIONS_A_TICK, work, memory)
+
+
+def int8_table(model: AnyModel, count: Count) -> str:
+    stages, macs = count.instructions.mean(0), model.architecture.macs
+    rows = {"body": stages[0], "head": stages[-2], "adaptation": stages[-1], "a frame": stages.sum()}
+    lines = [f"| {name} | {stage / 1e6:.2f} M | {stage / macs:.2f} |" for name, stage in rows.items()]
+    return "\n".join(
+        [f"| Stage | Instructions | For each of {macs / 1e6:.1f} M MACs |", "|---|--:|--:|", *lines]
+    )
 
 
 def table(model: Model, count: Count) -> str:
@@ -92,8 +101,9 @@ def main() -> None:
         for ram in options.ram or [None]:
             count = emulator.count(model, options.method, ram and int(ram))
             arena, pixels = SIZE.format(count.memory.arena_bytes), count.memory.table_pixels
-            plan = f"{arena} of arena, tables of {pixels} pixels"
-            print(f"{model.architecture} with {options.method}: {plan}\n\n{table(model, count)}\n")
+            plan = f"{arena} of arena" + (f", tables of {pixels} pixels" if pixels else "")
+            stages = (table if isinstance(model, Model) else int8_table)(model, count)
+            print(f"{model.architecture} with {options.method}: {plan}\n\n{stages}\n")
 
 
 if __name__ == "__main__":

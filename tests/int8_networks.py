@@ -1,6 +1,7 @@
 """Random networks with every kind of layer that runs in int8, and the plainest way to quantise one."""
 
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
@@ -8,6 +9,8 @@ from bitfleet.exporter.self_check import as_input
 from bitfleet.graphs.graph import Tensor
 from bitfleet.graphs.replay import add_network, new_graph
 from bitfleet.graphs.session import open_session
+from bitfleet.method_reference.calibration import tables_without_images
+from bitfleet.ordinary import OrdinaryModel
 from bitfleet.ordinary.int8_network import (
     IMAGE_GRID,
     Grid,
@@ -16,6 +19,7 @@ from bitfleet.ordinary.int8_network import (
     round_weights,
     with_image_centred,
 )
+from bitfleet.ordinary.int8_reference import run_int8
 from bitfleet.ordinary.network import Layer, Network, Window
 
 
@@ -50,12 +54,17 @@ class Builder:
         kind, numbers = self.pick(("clip", (0, np.inf)), ("clip", (-0.5, 1)), ("hard_swish", ()))
         return self.add(kind, x, numbers=numbers)
 
+    def expand(self, x):
+        y = self.convolve(x, self.width())
+        slopes = self.rng.uniform(0.1, 2, self.channels(y)).astype("f4")
+        return self.add("hard_swish", y, weights=slopes) if self.pick(0, 1) else self.activate(y)
+
     def width(self):
         return self.pick(5, 8, 13, 16, 24, 40, 67)
 
     def inverted(self, x):
         kernel, stride = self.pick((3, 3), (3, 3), (5, 5), (2, 4), (7, 7)), self.pick(1, 1, 2)
-        y = self.activate(self.convolve(x, self.width()))
+        y = self.expand(x)
         y = self.activate(self.convolve(y, None, kernel, stride, self.pick(1, 1, 2) if stride == 1 else 1))
         if self.pick(0, 1):
             gate = self.convolve(
@@ -72,6 +81,10 @@ class Builder:
     def branches(self, x):
         pool = self.add(self.pick("max_pool", "average_pool"), x, window=self.window(x, (3, 3)))
         return self.add("concatenate", self.convolve(x, self.width()), pool, self.activate(x))
+
+    def shuffled(self, x):
+        order = self.rng.permutation(self.channels(x))[1:].tolist()
+        return self.convolve(self.add("gather", x, numbers=tuple(order)), self.width())
 
     def swish(self, x):
         channels = self.channels(x)
@@ -93,7 +106,7 @@ def random_network(seed, most_side=44):
     stem = b.convolve(x, b.width(), b.pick((3, 3), (3, 3), (5, 5)), b.pick(1, 2))
     x, taps = b.activate(stem), [stem]
     for _ in range(4):
-        x = b.pick(b.inverted, b.inverted, b.inverted, b.residual, b.branches, b.swish, b.strided)(x)
+        x = b.pick(*[b.inverted] * 4, b.residual, b.branches, b.swish, b.strided, b.shuffled)(x)
         taps += b.pick([], [x], [x - 1])
     x = b.add("global_mean", x)
     b.convolve(b.activate(b.convolve(x, b.width())) if b.pick(0, 1) else x, 4)
@@ -136,3 +149,21 @@ def plainly_quantised(network, images, headroom=1.0, narrow=lambda number: numbe
         weights, scales[number] = round_weights(layers[number - 1].weights, narrow=narrow(number))
         layers[number - 1] = replace(layers[number - 1], weights=weights)
     return Int8Network(replace(network, layers=tuple(layers)), tuple(grids), scales)
+
+
+def random_model_network(seed):
+    return random_network(seed, 44 if seed % 4 else 100)
+
+
+@cache
+def model_and_shifted_frames(seed):
+    """An int8 model that takes every frame for an object, and frames with less contrast than its own."""
+    network, taps = random_model_network(seed)
+    images = random_images(network.input_shape, 24, seed)
+    int8 = plainly_quantised(network, images[:6], headroom=1.5)
+    found = run_int8(int8, images[:6], taps)
+    widths, ones = tuple(network.shapes[tap][2] for tap in taps), np.ones((4, found.mean.shape[1]), "f4")
+    deviation = np.sqrt(found.variance.mean(0) + found.mean.var(0) + 1e-3)
+    tables = tables_without_images(widths, found.mean.mean(0), deviation, 0 * ones, ones, ones[0] / 10)
+    tables = replace(tables, recogniser=replace(tables.recogniser, presence_bias=1e3))
+    return OrdinaryModel("random", int8.network, tuple("abcd"), taps, tables, int8=int8), images // 2 + 90

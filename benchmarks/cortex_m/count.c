@@ -10,7 +10,7 @@
 #define COPROCESSOR_ACCESS REGISTER(0xE000ED88)
 #define BOARD_COUNTER REGISTER(0x40028018)
 
-static _Alignas(BF_ARENA_ALIGNMENT) uint8_t model[1 << 20], arena[2 << 20], image[1 << 16];
+static _Alignas(BF_ARENA_ALIGNMENT) uint8_t model[2 << 20], arena[1 << 20], image[1 << 18];
 static float logits[1024];
 
 static uint64_t read_counter(void *unused) {

@@ -14,7 +14,7 @@ from bitfleet.ordinary.taps import choose_taps
 def test_boards_and_phones_have_marked_rates_and_microcontrollers_none(model):
     for profile in map(load_profile, catalogue_names()):
         if profile.ram_bytes < 2**24:
-            with pytest.raises(BitfleetError, match="only binary models"):
+            with pytest.raises(BitfleetError, match="only binary and int8 models"):
                 families.estimate_cost(model.architecture, profile, "source")
         else:
             assert families.estimate_cost(model.architecture, profile, "source").latency_ms > 0

@@ -96,16 +96,22 @@ def _with_own_training(metadata: Facts) -> Facts:
 
 def _ordinary_network(model: OrdinaryModel) -> Facts:
     architecture = model.architecture
+    engines: dict[str, str | None] = {name: name for name in KERNELS} if model.int8 else {"onnxruntime": None}
     return {
         "architecture": str(architecture),
         "parameters": architecture.parameters,
-        "float_macs": architecture.macs,
+        "int8_macs" if model.int8 else "float_macs": architecture.macs,
+        "flash_bytes": flash_bytes(architecture),
         "adapted_tensors": [
             {"after_layer": tap, "shape": shape}
             for tap, shape in zip(model.taps, architecture.tap_shapes, strict=True)
         ],
         "ram_bytes": [
-            {"method": method, "onnxruntime": plan_memory(architecture, method).total_bytes}
+            {"method": method}
+            | {
+                name: plan_memory(architecture, method, kernels).total_bytes
+                for name, kernels in engines.items()
+            }
             for method in method_names("graph")
         ],
     }

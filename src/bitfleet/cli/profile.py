@@ -38,9 +38,10 @@ def profile_command(
     from rich.console import Console
 
     from bitfleet.device_profiles import boards, load_profile
+    from bitfleet.device_profiles.int8_profiler import make_int8_plan
     from bitfleet.device_profiles.ordinary_profiler import with_borrowed_rates, with_measured_rates
     from bitfleet.device_profiles.probe_log import parse_log, read_log_file
-    from bitfleet.device_profiles.probe_plan import BUNDLED_SPACES, make_plan
+    from bitfleet.device_profiles.probe_plan import BUNDLED_SPACES, ProbePlan, make_plan
     from bitfleet.device_profiles.profile_file import MEASURED_PROFILE, checked_text
     from bitfleet.device_profiles.profiler import local_facts, profile_from_log
     from bitfleet.device_profiles.tables import checks_table, describe_result
@@ -53,7 +54,8 @@ def profile_command(
     if serial is not None and not adb:
         raise BitfleetError(f"{serial!r} needs --ssh or --adb before it")
     model_device = load_profile(like) if like else None
-    plan = make_plan([load_supernet(supernet).space] if supernet else BUNDLED_SPACES, seed)
+    spaces = [load_supernet(supernet).space] if supernet else BUNDLED_SPACES
+    plan: ProbePlan = [*make_plan(spaces, seed), *make_int8_plan(seed, for_a_board=True)]
     milliseconds = round(1000 * seconds)
 
     def say(message: str) -> None:
@@ -76,7 +78,7 @@ def profile_command(
         profile, checks = profile_from_log(log, out.stem[:100], how, model_device)
         is_here = ssh is None and not adb and serial_log is None
         if is_here and seconds >= LEAST_SECONDS_FOR_ORDINARY and all(map(find_spec, ("onnx", "onnxruntime"))):
-            say(f"Timing ordinary networks for about {seconds:g} s.")
+            say(f"Timing float networks for about {seconds:g} s.")
             profile, ordinary_line = with_measured_rates(profile, seconds / 2, seed)
         else:
             profile, ordinary_line = with_borrowed_rates(profile, model_device)

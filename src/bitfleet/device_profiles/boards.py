@@ -9,12 +9,12 @@ import sys
 import tempfile
 import threading
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from queue import Empty, Queue
 
 from bitfleet.device_profiles.cross_build import DESCRIBE_SYSTEM, build_probe, target_for
-from bitfleet.device_profiles.probe_plan import Case, encode_plan
+from bitfleet.device_profiles.probe_plan import ProbePlan, encode_plan
 from bitfleet.errors import BitfleetError, quoted
 
 SILENCE_LIMIT_SECONDS = 120
@@ -34,14 +34,14 @@ _RECEIVE_RUN_AND_REMOVE = (
 )
 
 
-def probe_here(plan: Sequence[Case], milliseconds: int) -> Iterator[str]:
+def probe_here(plan: ProbePlan, milliseconds: int) -> Iterator[str]:
     # A process of its own can be pinned to a core, and stopped by Ctrl-C at once.
     command = [sys.executable, "-P", "-m", "bitfleet.device_profiles.probe_here", str(milliseconds)]
     return _output_lines(command, "the probe", " ".join(map(str, encode_plan(plan))).encode())
 
 
 def probe_over_ssh(
-    host: str, plan: Sequence[Case], milliseconds: int, say: Say, config: Path | None = None
+    host: str, plan: ProbePlan, milliseconds: int, say: Say, config: Path | None = None
 ) -> Iterator[str]:
     """`host` is whatever ssh takes, or ``host:port``. Keys and host checks are left to ssh."""
     if not re.fullmatch(r"[\w\[][\w.@:%/\[\]+-]*", host):
@@ -59,7 +59,7 @@ def probe_over_ssh(
     yield from run(_RECEIVE_RUN_AND_REMOVE, str(milliseconds), stdin=program)
 
 
-def probe_over_adb(serial: str | None, plan: Sequence[Case], milliseconds: int, say: Say) -> Iterator[str]:
+def probe_over_adb(serial: str | None, plan: ProbePlan, milliseconds: int, say: Say) -> Iterator[str]:
     """Without a `serial`, adb picks the only device that is attached."""
     adb = [_program("adb", "Android's platform tools"), *(["-s", serial] if serial else [])]
     label = f"adb to {serial or 'the device'}"
@@ -85,7 +85,7 @@ def _program(name: str, package: str) -> str:
     raise BitfleetError(f"{name} is not on the PATH; install {package}")
 
 
-def _build_for(description: Iterator[str], plan: Sequence[Case], say: Say) -> bytes:
+def _build_for(description: Iterator[str], plan: ProbePlan, say: Say) -> bytes:
     target = target_for("\n".join(description))
     say(f"Building the probe for {target.triple}. The first build for a target takes a minute or two.")
     return build_probe(target, plan)

@@ -10,6 +10,7 @@ from bitfleet.device_profiles.profile import DeviceProfile
 from bitfleet.device_profiles.work import Plan, ordinary_and_worst_passes
 from bitfleet.method_reference import DEFAULT_METHOD
 from bitfleet.model import Architecture, Shape
+from bitfleet.model_files import AnyArchitecture
 from bitfleet.runtime import Memory, flash_bytes, plan_memory
 from bitfleet.runtime.library import STACK_BYTES
 from bitfleet.runtime.memory import USUAL_LESSONS
@@ -73,6 +74,17 @@ class Cost(NamedTuple):
         return all(share <= 1 for share in self.shares(budget).values())
 
 
+def device_memory(
+    architecture: AnyArchitecture, profile: DeviceProfile, method: str, budget: Budget | None
+) -> DeviceMemory:
+    ends, ram = (architecture.input_shape, architecture.classes), (budget or profile.budget).ram_bytes
+    spare = None if ram is None else max(ram - sum(beside_the_arena(*ends).values()), 0)
+    planned = plan_memory(architecture, method, profile.kernels, spare)
+    if planned.lesson_capacity < USUAL_LESSONS:
+        planned = plan_memory(architecture, method, profile.kernels, spare, lessons=USUAL_LESSONS)
+    return DeviceMemory.around(planned, *ends)
+
+
 def estimate_cost(
     architecture: Architecture,
     profile: DeviceProfile,
@@ -86,12 +98,7 @@ def estimate_cost(
     there can be.
     """
     ordinary, worst = ordinary_and_worst_passes(method)
-    ends, ram = (architecture.input_shape, architecture.classes), (budget or profile.budget).ram_bytes
-    spare = None if ram is None else max(ram - sum(beside_the_arena(*ends).values()), 0)
-    planned = plan_memory(architecture, method, profile.kernels, spare)
-    if planned.lesson_capacity < USUAL_LESSONS:
-        planned = plan_memory(architecture, method, profile.kernels, spare, lessons=USUAL_LESSONS)
-    memory = DeviceMemory.around(planned, *ends)
+    memory = device_memory(architecture, profile, method, budget)
     latency = predict_latency(architecture, profile, method, Plan.of(memory, profile.kernels))
     return Cost(
         memory,

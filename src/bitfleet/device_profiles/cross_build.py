@@ -5,11 +5,10 @@ import re
 import subprocess
 import sys
 import tempfile
-from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from bitfleet.device_profiles.probe_plan import Case, plan_source
+from bitfleet.device_profiles.probe_plan import ProbePlan, plan_source
 from bitfleet.errors import BitfleetError, quoted
 from bitfleet.runtime.library import COMPILER_ARGUMENTS
 
@@ -63,7 +62,7 @@ def require_compiler() -> None:
         raise ModuleNotFoundError("No module named 'ziglang'", name="ziglang")
 
 
-def build_probe(target: Target, plan: Sequence[Case]) -> bytes:
+def build_probe(target: Target, plan: ProbePlan) -> bytes:
     """A static program that runs `plan`. Zig caches what does not change between builds."""
     require_compiler()
     with tempfile.TemporaryDirectory() as folder:

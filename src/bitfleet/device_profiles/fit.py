@@ -93,7 +93,7 @@ def check_profile(profile: DeviceProfile, timings: Sequence[Timing]) -> list[Che
         architecture, method, is_check, _ = timing.case
         if is_check:
             latency = predict_latency(architecture, profile, method, timing.plan)
-            memory = plan_memory(architecture, method, profile.kernels, timing.ram_bytes)
+            memory = plan_memory(architecture, method, profile.kernels, timing.ram_bytes, lessons=0)
             checks.append(Check(timing, frame_ms(latency, timing.passes), memory.total_bytes))
     return checks
 

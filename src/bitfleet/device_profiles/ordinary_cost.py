@@ -2,15 +2,15 @@
 
 import math
 
-from bitfleet.device_profiles import Cost, DeviceProfile, Origin
-from bitfleet.device_profiles.cost import DeviceMemory
+from bitfleet.device_profiles import Budget, Cost, DeviceProfile, Origin, int8_cost
+from bitfleet.device_profiles.cost import device_memory
 from bitfleet.device_profiles.ordinary_rates import OrdinaryRates
 from bitfleet.device_profiles.work import FrameParts
 from bitfleet.errors import BitfleetError
 from bitfleet.method_reference import UNADAPTED, find_method
 from bitfleet.ordinary.model import OrdinaryArchitecture
 from bitfleet.ordinary.work import Counts
-from bitfleet.runtime import flash_bytes, plan_memory
+from bitfleet.runtime import flash_bytes
 
 # Rounded from a fit on x86, for profiles that give only the rate.
 DEFAULT_COSTS_IN_MACS = {
@@ -49,18 +49,21 @@ def price_ms(counts: Counts, rates: OrdinaryRates) -> float:
     return sum(times[unit] * count for unit, count in counts.items())
 
 
-def estimate_cost(architecture: OrdinaryArchitecture, profile: DeviceProfile, method: str) -> Cost:
-    if profile.ordinary is None:
+def estimate_cost(
+    architecture: OrdinaryArchitecture, profile: DeviceProfile, method: str, budget: Budget | None = None
+) -> Cost:
+    if architecture.int8:
+        forward, adapting = int8_cost.frame_ms(architecture, profile, method)
+    elif profile.ordinary:
+        forward = price_ms(dict(architecture.work), profile.ordinary)
+        adapting = price_ms(adapting_work(architecture, method), profile.ordinary)
+    else:
         raise BitfleetError(
-            f"{profile.name} has no rates for an ordinary network such as {architecture}. A microcontroller "
-            "runs only binary models; on a board, `bitfleet profile` measures the rates"
+            f"{profile.name} has no rates for a float network such as {architecture}. A microcontroller "
+            "runs only binary and int8 models; on a board, `bitfleet profile` measures the rates"
         )
-    forward = price_ms(dict(architecture.work), profile.ordinary)
-    adapting = price_ms(adapting_work(architecture, method), profile.ordinary)
     return Cost(
-        memory=DeviceMemory.around(
-            plan_memory(architecture, method), architecture.input_shape, architecture.classes
-        ),
+        memory=device_memory(architecture, profile, method, budget),
         flash_bytes=flash_bytes(architecture),
         parameters=architecture.parameters,
         flops=architecture.flops,
@@ -70,6 +73,7 @@ def estimate_cost(architecture: OrdinaryArchitecture, profile: DeviceProfile, me
     )
 
 
-def latency_origin(profile: DeviceProfile) -> Origin:
-    is_complete = profile.ordinary is not None and None not in dict(profile.ordinary).values()
-    return profile.provenance_of("ordinary").origin if is_complete else "estimated"
+def latency_origin(architecture: OrdinaryArchitecture, profile: DeviceProfile) -> Origin:
+    key, rates = ("int8", profile.int8) if architecture.int8 else ("ordinary", profile.ordinary)
+    is_complete = rates is not None and None not in dict(rates).values()
+    return profile.provenance_of(key).origin if is_complete else "estimated"

@@ -12,7 +12,7 @@ from bitfleet.device_profiles.ordinary_cost import DEFAULT_COSTS_IN_MACS, adapti
 from bitfleet.device_profiles.ordinary_rates import OrdinaryRates
 from bitfleet.device_profiles.profile import Provenance
 from bitfleet.device_profiles.random_networks import STYLES, random_network, untrained_model
-from bitfleet.errors import BitfleetError
+from bitfleet.device_profiles.unit_times import fit_near_defaults, verdict_on
 from bitfleet.graphs.frame_timing import seconds_per_call
 from bitfleet.method_reference import method_names
 from bitfleet.ordinary.model import OrdinaryModel
@@ -20,14 +20,11 @@ from bitfleet.ordinary.work import Counts
 from bitfleet.runtime import Runtime
 
 METHODS = method_names("graph")
-TOLERANCE = 0.15
 LEAST_NETWORKS, MOST_NETWORKS = 8, 44
 CHECKED_SHARE = 0.27
 _SIDES = (64, 96, 128, 160, 192, 224)
 _CLASSES = 6
 _OPEN_AT_ONCE, _LEAST_ROUNDS = 2, 3
-# How hard each time is drawn to its default. Few networks cannot tell some of the units apart.
-_PULL_TO_DEFAULTS = 0.03
 
 
 class Timing(NamedTuple):
@@ -81,24 +78,9 @@ def _frame_timer(model: OrdinaryModel, method: str) -> Callable[[], float]:
 
 
 def fit_rates(timings: Sequence[Timing]) -> OrdinaryRates:
-    """Non-negative times with the least relative error."""
-    from scipy.optimize import nnls
-
     defaults = {"pointwise_macs": 1.0} | DEFAULT_COSTS_IN_MACS
-    # Each unknown is a multiple of its default, which is in MACs of this machine.
-    macs = np.array(
-        [[size * each.counts.get(unit, 0) for unit, size in defaults.items()] for each in timings]
-    )
-    measured = np.array([each.milliseconds for each in timings])
-    mac_ms = float(np.median(measured / macs.sum(1)))
-    rows = np.vstack([macs * mac_ms / measured[:, None], _PULL_TO_DEFAULTS * np.eye(len(defaults))])
-    multiples = nnls(rows, np.r_[np.ones(len(timings)), np.full(len(defaults), _PULL_TO_DEFAULTS)])[0]
-    times = {
-        unit: float(size * by * mac_ms) for (unit, size), by in zip(defaults.items(), multiples, strict=True)
-    }
-    if not (pointwise := times.pop("pointwise_macs")):
-        raise BitfleetError("the timings are too uneven to fit; stop other work on the device and try again")
-    return OrdinaryRates(pointwise_macs=1000 / pointwise, **times)
+    times = fit_near_defaults([(each.counts, each.milliseconds) for each in timings], defaults)
+    return OrdinaryRates(pointwise_macs=1000 / times.pop("pointwise_macs"), **times)
 
 
 def with_measured_rates(profile: DeviceProfile, seconds: float, seed: int) -> tuple[DeviceProfile, str]:
@@ -108,28 +90,27 @@ def with_measured_rates(profile: DeviceProfile, seconds: float, seed: int) -> tu
     checked_networks = round(CHECKED_SHARE * count)
     split = (count - checked_networks) * len(METHODS)
     rates = fit_rates(timings[:split])
-    errors = np.abs([timing.error(rates) for timing in timings[split:]])
-    verdict = (
-        f"{np.sum(errors <= TOLERANCE)} of {len(errors)} timings of {checked_networks} other networks were "
-        f"predicted within {TOLERANCE:.0%} (median error {np.median(errors):.1%}, worst {errors.max():.1%})"
-    )
+    verdict = verdict_on([timing.error(rates) for timing in timings[split:]], checked_networks)
     source = f"Timed by bitfleet profile in ONNX Runtime; {verdict}."
     origin = Provenance(figures=("ordinary",), origin="measured", source=source)
-    return _with_rates(profile, rates, origin), f"Ordinary networks, in ONNX Runtime: {verdict}."
+    return _with_rates(profile, rates, origin), f"Float networks, in ONNX Runtime: {verdict}."
 
 
 def with_borrowed_rates(profile: DeviceProfile, like: DeviceProfile | None) -> tuple[DeviceProfile, str]:
     """For a device that only the probe has timed, which has no ONNX Runtime."""
     advice = "To time them, run `bitfleet profile` for 2 s or more on a device that has ONNX Runtime."
     if like is None or like.ordinary is None:
-        return profile, f"Ordinary networks have no rates, so this profile gets only binary models. {advice}"
+        return (
+            profile,
+            f"Float networks have no rates, so this profile gets only binary and int8 models. {advice}",
+        )
     entry = like.provenance_of("ordinary")
     origin = entry.model_copy(
         update={"figures": ("ordinary",), "source": f"As for {like.name}: {entry.source}"}
     )
     return _with_rates(
         profile, like.ordinary, origin
-    ), f"Ordinary networks have the rates of {like.name}. {advice}"
+    ), f"Float networks have the rates of {like.name}. {advice}"
 
 
 def _with_rates(profile: DeviceProfile, rates: OrdinaryRates, origin: Provenance) -> DeviceProfile:

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from bitfleet.config.units import SIZE
+from bitfleet.device_profiles.int8_profiler import Int8Timing
 from bitfleet.device_profiles.probe_plan import Case
 from bitfleet.device_profiles.work import Plan
 from bitfleet.errors import BitfleetError, quoted
@@ -47,6 +48,7 @@ class ProbeLog:
     kernels: str
     workspace_bytes: int
     by_index: dict[int, Timing] = field(default_factory=dict)
+    int8: dict[int, Int8Timing] = field(default_factory=dict)
     facts: list[tuple[str, str]] = field(default_factory=list)
     bandwidths: list[float] = field(default_factory=list)
     damaged_lines: int = 0
@@ -67,8 +69,12 @@ class ProbeLog:
             passes = Passes(*(total / frames for total in work))
             plan = Plan(trained_blocks, table_pixels if self.kernels == "scalar" else None)
             self.by_index[first] = Timing(case, ram_bytes, plan, frames, passes)
-        elif kind == "time" and first in self.by_index and numbers[0] > 0:
-            self.by_index[first].samples_ms.append(numbers[0] / self.by_index[first].frames / 1e6)
+        elif kind == "int8":
+            self.int8[first] = Int8Timing.decode(numbers)
+        elif (
+            kind == "time" and (timing := self.by_index.get(first) or self.int8.get(first)) and numbers[0] > 0
+        ):
+            timing.samples_ms.append(numbers[0] / timing.frames / 1e6)
         elif kind == "copy" and numbers[0] > 0:
             self.bandwidths.append(1e9 * first / numbers[0])
 

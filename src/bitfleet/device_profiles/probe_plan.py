@@ -5,6 +5,7 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from bitfleet.device_profiles.int8_profiler import Int8Case, make_int8_plan
 from bitfleet.device_profiles.work import learns_by_gradient
 from bitfleet.errors import BitfleetError
 from bitfleet.method_reference import DEFAULT_METHOD
@@ -46,6 +47,9 @@ class Case(NamedTuple):
         return cls(architecture, METHODS[method], bool(is_check), bool(is_update))
 
 
+ProbePlan = Sequence[Case | Int8Case]
+
+
 def make_plan(spaces: Sequence[SearchSpace] = BUNDLED_SPACES, seed: int = 0) -> list[Case]:
     """Random subnets of `spaces` to check with, and different networks to fit on, in a random order."""
     rng = random.Random(seed)
@@ -69,7 +73,10 @@ def make_plan(spaces: Sequence[SearchSpace] = BUNDLED_SPACES, seed: int = 0) -> 
 
 
 def _is_small(network: Architecture) -> bool:
-    return flash_bytes(network) + plan_memory(network, DEFAULT_METHOD, "scalar").total_bytes <= SMALL_BYTES
+    return (
+        flash_bytes(network) + plan_memory(network, DEFAULT_METHOD, "scalar", lessons=0).total_bytes
+        <= SMALL_BYTES
+    )
 
 
 def _distinct_subnets(spaces: Sequence[SearchSpace], rng: random.Random) -> Iterator[Architecture]:
@@ -96,13 +103,13 @@ def _lopsided_network(rng: random.Random) -> Architecture:
     return Architecture((side, side, rng.choice((1, 3))), rng.choice((2, 10, 10, 100)), stem, tuple(blocks))
 
 
-def encode_plan(plan: Sequence[Case]) -> list[int]:
+def encode_plan(plan: ProbePlan) -> list[int]:
     return [number for case in plan for number in case.encode()]
 
 
-def plan_source(plan: Sequence[Case] | None = None) -> str:
-    """The C file that defines `bf_probe_plan`."""
-    numbers = encode_plan(make_plan() if plan is None else plan)
+def plan_source(plan: ProbePlan | None = None) -> str:
+    """The C file that defines `bf_probe_plan`. By default it suits a microcontroller."""
+    numbers = encode_plan([*make_plan(), *make_int8_plan(for_a_board=False)] if plan is None else plan)
     rows = textwrap.fill(", ".join(map(str, numbers)), 100, initial_indent="    ", subsequent_indent="    ")
     return (
         '/* Written by bitfleet: the networks that the probe times. */\n#include "probe.h"\n\n'

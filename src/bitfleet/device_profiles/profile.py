@@ -18,6 +18,7 @@ from bitfleet.config.units import (
 )
 from bitfleet.config.yaml_input import InputModel, KeyProblem, match_choice
 from bitfleet.device_profiles.budget import Budget
+from bitfleet.device_profiles.int8_rates import Int8Rates
 from bitfleet.device_profiles.ordinary_rates import OrdinaryRates
 from bitfleet.errors import not_one_of
 
@@ -149,8 +150,10 @@ class DeviceProfile(InputModel):
     """What one model may use. RAM and flash default to all that there is."""
     rates: Rates
     costs: Costs = Costs()
+    int8: Int8Rates | None = None
+    """How fast int8 networks run here. By default this follows from the float rate."""
     ordinary: OrdinaryRates | None = None
-    """How fast ordinary networks run here."""
+    """How fast float networks run here, in ONNX Runtime."""
     power: Power | None = None
     measurement: Measurement | None = None
     provenance: tuple[Provenance, ...] = ()
@@ -213,7 +216,8 @@ def _section(key: str, model: type[InputModel]) -> list[str]:
 
 
 _FIGURES = [
-    *("cpu", "ram", "flash", "bandwidth", "flash_bandwidth", "budget", "rates", "costs", "ordinary", "power"),
+    *("cpu", "ram", "flash", "bandwidth", "flash_bandwidth", "budget", "rates", "costs", "power"),
+    *("int8", "ordinary"),
     *_section("rates", Rates),
     *_section("costs", Costs),
     *_section("power", Power),

@@ -7,6 +7,7 @@ from typing import NamedTuple, get_args
 
 from bitfleet.device_profiles.budget import Budget
 from bitfleet.device_profiles.fit import Check, check_profile, fit_unit_times, summarise, timing_spread
+from bitfleet.device_profiles.int8_profiler import fit_int8_rates
 from bitfleet.device_profiles.probe_log import ProbeLog
 from bitfleet.device_profiles.profile import DeviceProfile, Kernels, Measurement, Provenance
 from bitfleet.device_profiles.system_facts import read_facts
@@ -43,6 +44,10 @@ def profile_from_log(log: ProbeLog, name: str, how: str, like: DeviceProfile | N
     provenance = [
         Provenance(figures=tuple(timed), origin="measured", source=f"Timed by bitfleet profile {how}.")
     ]
+    int8, verdict = fit_int8_rates(list(log.int8.values()), log.kernels) or (None, "")
+    if int8:
+        source = f"Timed by bitfleet profile {how}; {verdict}."
+        provenance.append(Provenance(figures=("int8",), origin="measured", source=source))
 
     def size(figure: str, reported: int | None) -> int:
         if reported:
@@ -78,6 +83,7 @@ def profile_from_log(log: ProbeLog, name: str, how: str, like: DeviceProfile | N
             "budget": hardware.tightened(like.budget if like else None),
             "rates": rates,
             "costs": costs,
+            "int8": int8,
             "power": like.power if like else None,
             "provenance": provenance,
         }

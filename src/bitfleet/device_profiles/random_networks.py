@@ -113,6 +113,23 @@ def random_network(
     return Network(sketch.shapes[IMAGE], tuple(sketch.layers))
 
 
+def short_network(classes: int, rng: np.random.Generator) -> Network:
+    """In a whole network all kinds of work grow together. Here they do not, which tells their times apart."""
+    sketch = _Sketch(int(rng.choice((16, 32, 48, 64))), str(rng.choice(STYLES[:3])), rng)
+    sketch.convolve(int(rng.choice((8, 16, 32))), 3, 2, IMAGE)
+    sketch.activate()
+    if rng.random() < 0.7:
+        sketch.convolve(int(rng.choice((16, 32, 64))), 1, 2)
+    for _ in range(rng.integers(0, 3)):
+        width = int(rng.choice((sketch.width, 24, 48)))
+        sketch.inverted_block(width, int(rng.integers(1, 3)), int(rng.choice((1, 2, 3))))
+    sketch.add("global_mean")
+    if rng.random() < 0.4:
+        sketch.convolve(int(rng.choice((256, 768))))
+    sketch.convolve(classes)
+    return Network(sketch.shapes[IMAGE], tuple(sketch.layers))
+
+
 def untrained_model(name: str, network: Network) -> OrdinaryModel:
     """A model that takes as long as a calibrated one would, made without running the network."""
     taps = choose_taps(network)

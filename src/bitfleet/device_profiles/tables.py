@@ -77,6 +77,11 @@ def describe_result(profile: DeviceProfile, damaged_lines: int) -> str:
         f"Float stem: {MAC_RATE.format(profile.rates.float_macs)}.",
         f"Timings spread by {measurement.spread:.1%} (90th percentile over median).",
     ]
+    if profile.int8:
+        verdict = profile.provenance_of("int8").source.rpartition("; ")[2]
+        lines.append(f"int8 convolutions: {MAC_RATE.format(profile.int8.dense_macs)}; {verdict}")
+    else:
+        lines.append("Too few int8 networks were timed, so their speed is estimated from the float stem's.")
     if measurement.within_10_percent < 0.9:
         lines.append(
             "Predictions are rough. Stop other work on the device, or raise --seconds, and run again."

@@ -72,7 +72,7 @@ def estimate_cost(
 
 def latency_origin(architecture: AnyArchitecture, profile: DeviceProfile) -> Origin:
     """Where the figures behind this architecture's latency came from. Show it beside every latency."""
-    return family_of(architecture).latency_origin(profile)
+    return family_of(architecture).latency_origin(architecture, profile)
 
 
 def prepare(

@@ -36,7 +36,7 @@ class BinaryFamily:
 
         return estimate_cost(architecture, profile, method, budget)
 
-    def latency_origin(self, profile: DeviceProfile) -> Origin:
+    def latency_origin(self, architecture: Architecture, profile: DeviceProfile) -> Origin:
         return profile.latency_origin
 
     def prepare(

@@ -37,12 +37,12 @@ class OrdinaryFamily:
     ) -> Cost:
         from bitfleet.device_profiles.ordinary_cost import estimate_cost
 
-        return estimate_cost(architecture, profile, method)
+        return estimate_cost(architecture, profile, method, budget)
 
-    def latency_origin(self, profile: DeviceProfile) -> Origin:
+    def latency_origin(self, architecture: OrdinaryArchitecture, profile: DeviceProfile) -> Origin:
         from bitfleet.device_profiles.ordinary_cost import latency_origin
 
-        return latency_origin(profile)
+        return latency_origin(architecture, profile)
 
     def prepare(
         self, supernet: Supernet, architecture: OrdinaryArchitecture, images: ArrayLike, labels: ArrayLike

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 MAGIC = b"BFMD"
 FORMAT_VERSION = 3
 MAX_FILE_BYTES = 2**30
-BINARY_BODY, EXTERNAL_BODY = range(2)
+BINARY_BODY, EXTERNAL_BODY, INT8_BODY = range(3)
 ENVELOPE = struct.Struct("<4sIII")  # magic, version, the file's length, CRC-32 of all that follows
 MALFORMED = (
     struct.error,

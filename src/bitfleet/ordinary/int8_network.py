@@ -11,13 +11,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bitfleet.model.network import Floats
+from bitfleet.ordinary.head import has_dense_head
 from bitfleet.ordinary.network import IMAGE, Layer, Network, Window
 
 TOP_LEVEL = 255
 TOP_WEIGHT = 127
 MOST_INPUTS = 4
 MOST_WINDOW_SIDE = 15
+MOST_SIDE = 2048
+MOST_CHANNELS = 8192
+MOST_LAYERS = 4095
 MOST_PRODUCTS = 2**16  # in one sum, which then fits 32 bits
+UNARY = ("clip", "sigmoid", "hard_sigmoid", "hard_swish")
 _TOP_QUAD = 128  # times TOP_LEVEL, this fits 16 bits
 _ROUNDING_OF_A_QUAD = 2
 
@@ -52,6 +57,30 @@ class Int8Network:
             zero is not None and self.grids[1] != (IMAGE_GRID.scale, zero)
         ):
             raise ValueError("the image's grid, centred or not, must be that of its pixels")
+        if any(np.any(scales != shortened(scales)) for scales in self.weight_scales.values()):
+            raise ValueError("the weights' scales must be `shortened`")
+
+    def with_correction(self, tensor: int, scale: Floats, shift: Floats) -> "Int8Network":
+        """Later layers read x * scale + shift, for a positive scale.
+
+        A convolution takes it in, and so corrects before it rounds. Behind any other layer it becomes one
+        more, and later tensors move up by one.
+        """
+        layers = list(self.network.layers)
+        if tensor not in self.weight_scales:
+            return Int8Network(
+                self.network.with_layer_after(tensor, Layer("affine", (tensor,), weights=scale, bias=shift)),
+                (*self.grids[: tensor + 1], *self.grids[tensor:]),
+                {number + (number > tensor): each for number, each in self.weight_scales.items()},
+            )
+        scales, bias = (
+            shortened(self.weight_scales[tensor] * scale),
+            layers[tensor - 1].arrays[1] * scale + shift,
+        )
+        weights = self.levels(tensor) * scales[:, None, None, None]
+        layers[tensor - 1] = replace(layers[tensor - 1], weights=weights, bias=bias)
+        network = replace(self.network, layers=tuple(layers))
+        return Int8Network(network, self.grids, {**self.weight_scales, tensor: scales})
 
     def levels(self, number: int) -> NDArray[np.int8]:
         """A convolution's weights, in units of their scales."""
@@ -66,9 +95,12 @@ def is_depthwise(network: Network, layer: Layer) -> bool:
 
 def lacking(network: Network) -> str | None:
     """What the network has that the C library cannot run in int8, if anything."""
-    head = network.layers[-1]
-    if head.kind != "convolution" or network.shapes[head.inputs[0]] != (1, 1, head.arrays[0][0].size):
+    if not has_dense_head(network):
         return "a last layer that is not a dense one on pooled features"
+    if any(max(shape[:2]) > MOST_SIDE or shape[2] > MOST_CHANNELS for shape in network.shapes[:-1]):
+        return f"a tensor of more than {MOST_SIDE} pixels a side or {MOST_CHANNELS} channels"
+    if len(network.layers) > MOST_LAYERS:
+        return f"more than {MOST_LAYERS} layers"
     for number, layer in network.numbered():
         shapes = [network.shapes[index] for index in layer.inputs]
         if layer.kind in ("prelu", "pad"):
@@ -113,10 +145,22 @@ def with_image_centred(network: Network) -> Network:
     (scale, shift), (weights, bias) = first.arrays, second.arrays
     if weights.shape[3] != len(scale) or not scale.all():
         return network
-    grey = np.float32(np.clip(np.rint(np.mean(-shift / scale) * TOP_LEVEL), 0, TOP_LEVEL) / TOP_LEVEL)
-    centring = Layer("affine", (IMAGE,), Window(), np.ones_like(scale), np.full_like(scale, -grey))
-    bias = bias + (weights * (shift + grey * scale)).sum((1, 2, 3))
+    centring = centring_layer(
+        int(np.clip(np.rint(np.mean(-shift / scale) * TOP_LEVEL), 0, TOP_LEVEL)), len(scale)
+    )
+    bias = bias + (weights * (shift - centring.arrays[1] * scale)).sum((1, 2, 3))
     return replace(network, layers=(centring, replace(second, weights=weights * scale, bias=bias), *rest))
+
+
+def centring_layer(zero: int, colours: int) -> Layer:
+    ones = np.ones(colours, np.float32)
+    return Layer("affine", (IMAGE,), Window(), ones, ones * np.float32(-zero / TOP_LEVEL))
+
+
+def shortened(values: Floats, *, upward: bool = False) -> Floats:
+    """Positive floats with their lower 16 bits rounded off. Scales and gate slopes are stored so."""
+    bits = np.asarray(values, np.float32).view(np.uint32) + np.uint32(0xFFFF if upward else 0x8000)
+    return (bits & np.uint32(0xFFFF0000)).view(np.float32)
 
 
 def quad_sums(weights: NDArray[np.floating] | NDArray[np.int8]) -> Floats:
@@ -139,6 +183,6 @@ def round_weights(weights: Floats, *, narrow: bool) -> tuple[Floats, Floats]:
     scales = np.abs(weights).max((1, 2, 3)) / TOP_WEIGHT
     if narrow:
         scales = np.maximum(scales, quad_sums(weights) / (_TOP_QUAD - _ROUNDING_OF_A_QUAD))
-    scales = np.maximum(scales, 1e-12).astype(np.float32)
+    scales = shortened(np.maximum(scales, 1e-12), upward=True)
     unit = scales[:, None, None, None]
     return np.rint(weights / unit) * unit, scales

@@ -11,14 +11,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bitfleet.model.network import Floats
-from bitfleet.ordinary.int8_network import TOP_LEVEL, Grid, Int8Network, image_zero, is_depthwise
+from bitfleet.ordinary.int8_network import (
+    TOP_LEVEL,
+    UNARY,
+    Grid,
+    Int8Network,
+    image_zero,
+    is_depthwise,
+    shortened,
+)
 from bitfleet.ordinary.int8_steps import Step, steps_of
 from bitfleet.ordinary.network import IMAGE, Layer, Window
 
 Whole = NDArray[np.float64]  # integers, in the type that numpy multiplies both fast and exactly
 Correction = tuple[Floats, Floats]  # x * scale + shift, by channel
 FRACTIONS = 64  # of a level, in the sums of an average and of an activation's table
-UNARY = ("clip", "sigmoid", "hard_sigmoid", "hard_swish")
 _SAMPLED_FROM_SIDE = 36
 _SAMPLING_STRIDE = 3  # odd, so that it keeps step with neither JPEG's blocks nor a sensor's colour pattern
 _F = np.float32
@@ -28,7 +35,7 @@ class Result(NamedTuple):
     features: Floats  # [N, C]: what the head reads
     logits: Floats
     mean: Floats  # [N, channels of all taps], before each one's own correction
-    square: Floats
+    variance: Floats
     levels: dict[int, NDArray[np.uint8]]  # the tensors that are rounded, by number
 
 
@@ -42,7 +49,7 @@ def run_int8(
     network, levels = int8.network, {IMAGE: images}
     if image_zero(network) is not None:
         levels[1] = images
-    mean, square = [np.zeros((len(images), 0), _F)], [np.zeros((len(images), 0), _F)]
+    mean, variance = [np.zeros((len(images), 0), _F)], [np.zeros((len(images), 0), _F)]
     steps = steps_of(network, taps)
     for step in steps:
         sums, unit, bias = _sums(int8, step.first, levels)
@@ -50,9 +57,12 @@ def run_int8(
         if step.shortcut is not None:
             terms.append((_centred(int8, step.shortcut, levels).astype(_F), _scale(int8, step.shortcut)))
         if step.tap is not None:
-            sample = sampled(_combined(terms, bias))
-            mean.append(_mean_in_order(sample))
-            square.append(_mean_in_order(sample * sample))
+            # About the first pixel, so that rounding leaves the small variance of a faint picture.
+            centre = _combined(terms, bias)[:, :1, :1]
+            sample = sampled(_combined(terms, bias - centre))
+            offset = _mean_in_order(sample)
+            mean.append(centre[:, 0, 0] + offset)
+            variance.append(_mean_in_order(sample * sample) - offset * offset)
             if corrections is not None:
                 scale, shift = corrections[taps.index(step.tap)]
                 terms, bias = [(x, unit * scale) for x, unit in terms], bias * scale + shift
@@ -64,7 +74,7 @@ def run_int8(
             levels[step.last] = np.clip(values, 0, TOP_LEVEL).astype(np.uint8)
     weights, bias = network.layers[-1].arrays
     logits = features @ weights.reshape(len(weights), -1).T + bias
-    return Result(features, logits, np.concatenate(mean, 1), np.concatenate(square, 1), levels)
+    return Result(features, logits, np.concatenate(mean, 1), np.concatenate(variance, 1), levels)
 
 
 def sampled(x: Floats) -> Floats:
@@ -92,7 +102,8 @@ def _activated(
     to_levels, lifted = 1 / _F(grid.scale), _F(lift)
     if layer.kind == "hard_swish":
         x = _combined([(x, unit * to_levels) for x, unit in terms], bias * to_levels)
-        return x * np.clip(x * (_F(grid.scale) / 6) + _F(0.5), 0, 1) + lifted
+        slopes = shortened(layer.gate_slopes(len(bias))) * _F(grid.scale)
+        return x * np.clip(x * slopes + _F(0.5), 0, 1) + lifted
     slope, intercept, low, high = map(_F, linear_part(layer))
     gain = slope * to_levels
     x = _combined([(x, unit * gain) for x, unit in terms], bias * gain + (intercept * to_levels + lifted))
@@ -114,9 +125,10 @@ def table_of(int8: Int8Network, number: int) -> NDArray[np.int16]:
     if layer.kind == "sigmoid":
         y = (1 + np.tanh(x / 2)) / 2
     elif layer.kind == "hard_swish":
+        assert layer.weights is None, "slopes by channel need a fused activation"
         y = x * np.clip(x / 6 + 0.5, 0, 1)
     else:
-        slope, intercept, low, high = linear_part(layer)
+        slope, intercept, low, high = map(_F, linear_part(layer))
         y = np.clip(x * slope + intercept, low, high)
     return np.clip(np.rint(y * FRACTIONS / int8.grids[number].scale), -32767, 32767).astype(np.int16)
 
@@ -153,6 +165,8 @@ def _sums(
             return x * inputs[1], unit * _scale(int8, layer.inputs[1]), no_bias
         case "concatenate":
             return np.concatenate(inputs, 3), np.concatenate([_scale(int8, n) for n in layer.inputs]), no_bias
+        case "gather":
+            return x[..., layer.channels], np.full(channels, unit[0]), no_bias
         case "global_mean":
             return x.sum((1, 2), keepdims=True), unit / _F(x.shape[1] * x.shape[2]), no_bias
         case "max_pool":

@@ -1,12 +1,14 @@
 """An ordinary network that is ready to run, and the outline of it that costs depend on."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from bitfleet.method_reference.tables import RuleTables
 from bitfleet.model import Shape
 from bitfleet.ordinary.head import has_dense_head
+from bitfleet.ordinary.int8_file import Outline, outline_of
+from bitfleet.ordinary.int8_network import Int8Network, with_image_centred
 from bitfleet.ordinary.network import Network
 from bitfleet.ordinary.work import forward_work, macs_of, most_live_values
 
@@ -27,10 +29,19 @@ class OrdinaryArchitecture:
     most_live_values: int
     tap_shapes: tuple[Shape, ...]  # of the tensors that adapt
     features: int  # the head's inputs
+    int8: Outline | None = field(default=None, repr=False)  # None: it is float, and ONNX Runtime runs it
 
     @classmethod
-    def of(cls, name: str, network: Network, taps: tuple[int, ...]) -> "OrdinaryArchitecture":
-        arrays = (array for layer in network.layers for array in (layer.weights, layer.bias))
+    def of(
+        cls, name: str, network: Network, taps: tuple[int, ...], *, int8: bool = False
+    ) -> "OrdinaryArchitecture":
+        """With `int8`, that of the network once it is quantised, which it need not be yet."""
+        arrays = (
+            array
+            for layer in network.layers
+            if layer.kind != "hard_swish"
+            for array in (layer.weights, layer.bias)
+        )
         return cls(
             name,
             network.input_shape,
@@ -41,6 +52,7 @@ class OrdinaryArchitecture:
             most_live_values(network),
             tuple(network.shapes[tap] for tap in taps),
             network.shapes[-1 - has_dense_head(network)][2],
+            outline_of(with_image_centred(network), taps) if int8 else None,
         )
 
     @property
@@ -62,7 +74,14 @@ class OrdinaryModel:
     metadata: dict[str, Any] = field(default_factory=dict)  # JSON values
     fit: "Fit" = "crop"
     lessons: bytes = b""
+    int8: Int8Network | None = None  # None: it is float, and ONNX Runtime runs it
+
+    def __post_init__(self) -> None:
+        if self.int8 and self.int8.network is not self.network:
+            if self.int8.network.layers[:-1] != self.network.layers[:-1]:
+                raise ValueError("only the head of an int8 model can change, unless it is quantised again")
+            object.__setattr__(self, "int8", replace(self.int8, network=self.network))
 
     @cached_property
     def architecture(self) -> OrdinaryArchitecture:
-        return OrdinaryArchitecture.of(self.name, self.network, self.taps)
+        return OrdinaryArchitecture.of(self.name, self.network, self.taps, int8=self.int8 is not None)

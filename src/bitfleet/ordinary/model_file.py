@@ -1,4 +1,4 @@
-"""The .bfm file of an ordinary network. The C library reads its tables and its head, and Python its body."""
+"""The .bfm file of an ordinary network. Only Python reads a float body; the C library reads all else."""
 
 import json
 import math
@@ -12,10 +12,12 @@ import safetensors.numpy
 from bitfleet.errors import BitfleetError
 from bitfleet.method_reference.constants import RULE
 from bitfleet.method_reference.tables import Recogniser, RuleTables
-from bitfleet.model.container import EXTERNAL_BODY, Header, ModelReader, encode_file, lay_out
+from bitfleet.model.container import EXTERNAL_BODY, INT8_BODY, Header, ModelReader, encode_file, lay_out
 from bitfleet.model.model_file import pack_recogniser, recogniser_floats, unpack_recogniser
 from bitfleet.model.network import Floats
 from bitfleet.ordinary.head import has_dense_head, split_head
+from bitfleet.ordinary.int8_file import decode_body, encode_body
+from bitfleet.ordinary.int8_network import lacking
 from bitfleet.ordinary.model import OrdinaryArchitecture, OrdinaryModel
 from bitfleet.ordinary.network import Kind, Layer, Network, Window
 from bitfleet.ordinary.released_files import read_released
@@ -46,8 +48,16 @@ def fingerprint(model: OrdinaryModel) -> int:
     tables = {field.name: getattr(model.tables, field.name) for field in fields(RuleTables)}
     tables |= vars(tables.pop("recogniser"))
     del tables["widths"]
-    checksum = zlib.crc32(json.dumps(_structure(model)).encode())
-    for values in (*_layer_arrays(model.network).values(), *tables.values()):
+    arrays: tuple[Floats, ...]
+    if model.int8:
+        structure, arrays = encode_body(model.int8, model.taps, ""), split_head(model.network)[1:]
+    else:
+        structure, arrays = (
+            json.dumps(_structure(model)).encode(),
+            tuple(_layer_arrays(model.network).values()),
+        )
+    checksum = zlib.crc32(structure)
+    for values in (*arrays, *tables.values()):
         checksum = zlib.crc32(np.ascontiguousarray(values, "<f4").data, checksum)
     return checksum
 
@@ -55,9 +65,11 @@ def fingerprint(model: OrdinaryModel) -> int:
 def header_of(architecture: OrdinaryArchitecture) -> Header:
     first, *later = (channels for _, _, channels in architecture.tap_shapes)
     words = [*architecture.input_shape, architecture.classes, first, 0, 0, 0, 2 + 2 * len(later)]
-    return Header(
-        words, [(width, 0, 0, 0) for width in later], body=EXTERNAL_BODY, features=architecture.features
-    )
+    header = Header(words, [(width, 0, 0, 0) for width in later], features=architecture.features)
+    if architecture.int8 is None:
+        return header._replace(body=EXTERNAL_BODY)
+    name_bytes = len(architecture.name.encode(errors="replace"))
+    return header._replace(body=INT8_BODY, body_bytes=architecture.int8.body_bytes + name_bytes)
 
 
 def _tensor_shapes(header: Header) -> dict[str, tuple[int, ...]]:
@@ -76,12 +88,20 @@ def _tensor_shapes(header: Header) -> dict[str, tuple[int, ...]]:
     }
 
 
+def _encoded_body(model: OrdinaryModel) -> bytes:
+    if model.int8:
+        if reason := lacking(model.network):
+            raise BitfleetError(f"{model.name} cannot run in int8: it has {reason}")
+        return encode_body(model.int8, model.taps, model.name)
+    description = json.dumps(_structure(model) | {"name": model.name}).encode()
+    arrays: dict[str, Any] = _layer_arrays(split_head(model.network).body)
+    return safetensors.numpy.save({"description": np.frombuffer(description, np.uint8), **arrays})
+
+
 def encode_model(model: OrdinaryModel, *, with_body: bool = True) -> bytes:
     """Without its body, the file serves only a runtime whose engine has the body already."""
-    network, weights, bias = split_head(model.network)
-    description = json.dumps(_structure(model) | {"name": model.name}).encode()
-    arrays: dict[str, Any] = {"description": np.frombuffer(description, np.uint8), **_layer_arrays(network)}
-    body = safetensors.numpy.save(arrays) if with_body else b""
+    _, weights, bias = split_head(model.network)
+    body = _encoded_body(model) if with_body else b""
     header = header_of(model.architecture)._replace(fit=model.fit, body_bytes=len(body))
     tensors = vars(model.tables) | {"head_weights": weights, "head_bias": bias}
     tensors["recogniser"] = pack_recogniser(model.tables.recogniser)
@@ -92,7 +112,7 @@ def encode_model(model: OrdinaryModel, *, with_body: bool = True) -> bytes:
 
 
 def flash_bytes(architecture: OrdinaryArchitecture) -> int:
-    """The size of a model's file without its lessons, labels and metadata, or a little more."""
+    """The size of a float model's file without its lessons, labels and metadata, or a little more."""
     shapes = _tensor_shapes(header_of(architecture))
     tables = sum(math.prod(shape) for name, shape in shapes.items() if not name.startswith("head"))
     return (
@@ -108,24 +128,39 @@ def decode_model(reader: ModelReader) -> OrdinaryModel:
         name: reader.take("<f4", math.prod(shape)).reshape(shape).copy()
         for name, shape in _tensor_shapes(header).items()
     }
-    try:
-        arrays = safetensors.numpy.load(reader.take("u1", header.body_bytes).tobytes())
-    except safetensors.SafetensorError as error:
-        raise ValueError("its body is not a safetensors file") from error
-    description = json.loads(arrays.pop("description").tobytes())
-    if not all(np.isfinite(array).all() for array in (*arrays.values(), *tensors.values())):
-        raise BitfleetError("it holds a value that is not finite")
-    weights, bias, last = tensors.pop("head_weights"), tensors.pop("head_bias"), len(description["layers"])
-    if description["layers"][-1][0] == "convolution" and f"{last}.weights" not in arrays:
-        arrays |= {f"{last}.weights": weights[:, None, None], f"{last}.bias": bias}
-    network, taps = _network(description, arrays)
+    _require_finite(tensors)
+    body, int8 = reader.take("u1", header.body_bytes).tobytes(), None
+    head = tensors.pop("head_weights")[:, None, None], tensors.pop("head_bias")
+    if header.body == INT8_BODY:
+        int8, taps, name = decode_body(body, head)
+        network = int8.network
+    else:
+        network, taps, name = _decoded_float_body(body, head)
     tensors["recogniser"] = unpack_recogniser(tensors["recogniser"], header.words[4], network.classes)
     tables = RuleTables(tuple(network.shapes[tap][2] for tap in taps), **tensors)
-    model = OrdinaryModel(str(description["name"]), network, taps=taps, tables=tables, **reader.rest())
+    model = OrdinaryModel(name, network, taps=taps, tables=tables, int8=int8, **reader.rest())
     own = header_of(model.architecture)
     if (own.words, own.blocks, own.features, own.body) != (*header[:2], header.features, header.body):
         raise ValueError("the header is not the network's")
     return model
+
+
+def _require_finite(arrays: dict[str, Any]) -> None:
+    if not all(np.isfinite(array).all() for array in arrays.values()):
+        raise BitfleetError("it holds a value that is not finite")
+
+
+def _decoded_float_body(body: bytes, head: tuple[Floats, Floats]) -> tuple[Network, tuple[int, ...], str]:
+    try:
+        arrays = safetensors.numpy.load(body)
+    except safetensors.SafetensorError as error:
+        raise ValueError("its body is not a safetensors file") from error
+    description = json.loads(arrays.pop("description").tobytes())
+    _require_finite(arrays)
+    last = len(description["layers"])
+    if description["layers"][-1][0] == "convolution" and f"{last}.weights" not in arrays:
+        arrays |= {f"{last}.weights": head[0], f"{last}.bias": head[1]}
+    return *_network(description, arrays), str(description["name"])
 
 
 def decode_released(content: bytes) -> OrdinaryModel:

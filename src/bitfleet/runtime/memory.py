@@ -14,7 +14,6 @@ from bitfleet.model_files import AnyArchitecture
 from bitfleet.ordinary import OrdinaryArchitecture
 from bitfleet.ordinary import model_file as ordinary_file
 from bitfleet.runtime.native import (
-    available_kernels,
     calibrated_shape,
     check,
     ffi,
@@ -84,7 +83,7 @@ def make_config(
     if lessons is not None and not (isinstance(lessons, Integral) and 0 <= lessons <= lib.BF_MAX_LESSONS):
         raise BitfleetError(f"lessons must be a whole number from 0 to {lib.BF_MAX_LESSONS}, not {lessons!r}")
     config = ffi.new("bf_config *", lib.bf_default_config(method_id(method)))
-    config.kernels = kernels_id(available_kernels()[-1] if kernels is None else kernels)
+    config.kernels = lib.BF_KERNELS_BEST if kernels is None else kernels_id(kernels)
     config.weights_in_flash = kernels == "scalar" if weights_in_flash is None else weights_in_flash
     config.threads = min(threads, lib.BF_MAX_THREADS)
     config.lessons = -1 if lessons is None else lessons
@@ -152,6 +151,8 @@ def plan_memory(
     if isinstance(architecture, Architecture):
         return plan(_shape_of(architecture), config, architecture)
     find_method(method, "graph")
+    if architecture.int8:
+        return plan(_shape_of(architecture), config, architecture)
     return plan_beside_engine(_shape_of(architecture), config, architecture, architecture)
 
 
@@ -165,7 +166,7 @@ def _shape_of(architecture: AnyArchitecture) -> Any:
 
 def flash_bytes(architecture: AnyArchitecture) -> int:
     """The size of a calibrated model's file, without its labels and metadata."""
-    if not isinstance(architecture, Architecture):
+    if not isinstance(architecture, Architecture) and not architecture.int8:
         return ordinary_file.flash_bytes(architecture) + section_bytes(architecture.features)
     layout = ffi.new("bf_layout *")
     check(lib.bf_model_layout(_shape_of(architecture), layout), architecture)

@@ -58,6 +58,8 @@ def calibrated_shape(architecture: AnyArchitecture) -> Any:
         check(lib.BF_BAD_SHAPE, architecture)
     shape = ffi.new("bf_shape *", [*header.words, len(header.blocks), header.blocks])
     shape.body, shape.features, shape.body_bytes = header.body, header.features, header.body_bytes
+    if not isinstance(architecture, Architecture) and architecture.int8:
+        check(lib.bf_measure_int8_body(architecture.int8.content, shape), architecture)
     return shape
 
 

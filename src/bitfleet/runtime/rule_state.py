@@ -64,7 +64,14 @@ def with_correcting_layers(model: OrdinaryModel, state: State, rate: float) -> O
     mapping = np.array(
         [1 / stretch, tables.mean - (tables.mean + shift * tables.deviation) / stretch], np.float32
     )
-    taps = tuple(tap + earlier for earlier, tap in enumerate(model.taps))
-    for tap, (scale, offset) in zip(taps, np.split(mapping, np.cumsum(tables.widths)[:-1], 1), strict=True):
-        network = network.with_layer_after(tap, Layer("affine", (tap,), weights=scale, bias=offset))
-    return replace(model, network=network, taps=taps)
+    int8, taps = model.int8, []
+    for tap, (scale, offset) in zip(
+        model.taps, np.split(mapping, np.cumsum(tables.widths)[:-1], 1), strict=True
+    ):
+        tap += len(network.layers) - len(model.network.layers)
+        taps.append(tap)
+        if int8:
+            network = (int8 := int8.with_correction(tap, scale, offset)).network
+        else:
+            network = network.with_layer_after(tap, Layer("affine", (tap,), weights=scale, bias=offset))
+    return replace(model, network=network, int8=int8, taps=tuple(taps))

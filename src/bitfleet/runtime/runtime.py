@@ -63,7 +63,7 @@ def _read_model(source: ModelSource, name: str) -> tuple[bytes, OrdinaryModel | 
             if shape.body != lib.BF_BODY_EXTERNAL:
                 return content, None
     model = load_model(source)
-    if isinstance(model, Model):
+    if isinstance(model, Model) or model.int8:
         return encode_model(model), None
     return ordinary_file.encode_model(model, with_body=False), model
 

@@ -13,6 +13,8 @@
 #define MILLISECOND UINT64_C(1000000)
 #define SHORTEST_TIMING (MILLISECOND / 10)
 #define LONG_TIMING (5 * MILLISECOND)
+/* A word that is small as a bias, as two scales and as four weights. Their values do not change the time. */
+#define INT8_DATA 0x30103010u
 
 enum {
     DEFAULT_MILLISECONDS = 45000,
@@ -29,6 +31,17 @@ enum {
 /* A case in the plan. Each block's width, kernel, groups and stride follow. */
 enum { IS_CHECK, IS_UPDATE, METHOD, HEIGHT, WIDTH, CHANNELS, CLASSES, STEM_WIDTH, STEM_KERNEL, STEM_STRIDE,
        ADAPTER_RANK, PRIOR_NORMS, BLOCK_COUNT, FIRST_BLOCK };
+
+/* An int8 case has no stem kernel. Behind its blocks come its features, its body's size in two halves, and
+ * two runs of numbers, each after its length: its work, for the log, and the start of its body. */
+static int is_int8(const uint16_t *fields) { return fields[STEM_KERNEL] == 0; }
+static const uint16_t *behind_blocks(const uint16_t *fields) { return fields + FIRST_BLOCK + 4 * fields[BLOCK_COUNT]; }
+static const uint16_t *behind_run(const uint16_t *run) { return run + 1 + *run; }
+static const uint16_t *int8_work(const uint16_t *fields) { return behind_blocks(fields) + 3; }
+static const uint16_t *int8_layers(const uint16_t *fields) { return behind_run(int8_work(fields)); }
+static const uint16_t *next_case(const uint16_t *fields) {
+    return is_int8(fields) ? behind_run(int8_layers(fields)) : behind_blocks(fields);
+}
 
 /* ---- Output ---- */
 
@@ -128,7 +141,8 @@ static void fill_floats(uint8_t *model, uint32_t from, uint32_t to, float centre
 }
 
 /* The values need only keep activations in an ordinary range, far from slow subnormal numbers. */
-static void write_model(uint8_t *model, const bf_shape *shape, const bf_layout *at, uint32_t *random) {
+static void write_model(uint8_t *model, const uint16_t *fields, const bf_shape *shape, const bf_layout *at,
+                        uint32_t *random) {
     bf_write_header(model, shape, 0);
     fill_floats(model, at->stem_weights, at->variance, 0, 0.3f, random);
     fill_floats(model, at->gamma, at->beta, 1, 0.3f, random);
@@ -136,9 +150,10 @@ static void write_model(uint8_t *model, const bf_shape *shape, const bf_layout *
     fill_floats(model, at->recogniser, at->recogniser + sizeof(float), 1e4f, 0, random);
     fill_floats(model, at->variance, at->body, 64, 16, random);
     for (uint32_t offset = at->body; offset < at->text; offset += sizeof(uint32_t)) {
-        uint32_t bits = draw(random);
+        uint32_t bits = is_int8(fields) ? INT8_DATA : draw(random);
         memcpy(model + offset, &bits, sizeof bits);
     }
+    if (is_int8(fields)) memcpy(model + at->body, int8_layers(fields) + 1, *int8_layers(fields) * sizeof *fields);
     bf_seal(model, at->text, BF_MODEL_MAGIC, BF_MODEL_VERSION);
 }
 
@@ -151,6 +166,10 @@ static void read_shape(const uint16_t *fields, bf_shape *shape) {
     const uint16_t *block = fields + FIRST_BLOCK;
     for (uint32_t index = 0; index < shape->block_count && index < BF_MAX_BLOCKS; index++, block += 4)
         shape->blocks[index] = (bf_block_shape){block[0], block[1], block[2], block[3]};
+    if (!is_int8(fields)) return;
+    shape->body = BF_BODY_INT8;
+    shape->features = block[0];
+    shape->body_bytes = block[1] | (uint32_t)block[2] << 16;
 }
 
 /* The same case always gives the same network and frames. BF_OVER_BUDGET: the workspace is too small. */
@@ -172,12 +191,14 @@ static bf_status open_case(const bf_probe_host *host, const uint16_t *fields, ne
     bf_config config = bf_default_config((bf_method_id)fields[METHOD]);
     config.weights_in_flash = strcmp(bf_kernels_name(BF_KERNELS_BEST), bf_kernels_name(BF_KERNELS_SCALAR)) == 0;
     config.ram_budget = room.left;
+    config.lessons = 0;
     if (fields[IS_UPDATE]) config.settings.window = 1; /* tent's update is the same, and comes sooner */
-    status = bf_plan_memory(&shape, &config, &memory);
+    uint32_t random = 0x9E3779B9u;
+    write_model(model, fields, &shape, &layout, &random);
+    status = bf_read_shape(model, layout.text, &shape);
+    if (status == BF_OK) status = bf_plan_memory(&shape, &config, &memory);
     if (status != BF_OK) return status;
 
-    uint32_t random = 0x9E3779B9u;
-    write_model(model, &shape, &layout, &random);
     for (size_t i = 0; i < noise_bytes; i++) net->noise[i] = (uint8_t)(draw(&random) >> 24);
     return bf_open(model, layout.text, &config, room.next, (size_t)memory.arena_bytes, &net->runtime);
 }
@@ -218,8 +239,15 @@ static uint16_t describe_case(const bf_probe_host *host, const network *net, siz
     } while (frames < MAX_FRAMES &&
              (fields[IS_UPDATE] ? !work->optimiser_steps : host->now_ns() - start < long_enough));
     line out;
-    start_line(&out, "case");
+    start_line(&out, is_int8(fields) ? "int8" : "case");
     add_number(&out, index);
+    if (is_int8(fields)) {
+        add_number(&out, frames);
+        add_number(&out, fields[IS_CHECK]);
+        for (const uint16_t *half = int8_work(fields) + 1; half < int8_layers(fields); half++) add_number(&out, *half);
+        print_line(host, &out);
+        return frames;
+    }
     add_number(&out, memory->total_bytes);
     add_number(&out, (uint64_t)memory->trained_blocks);
     add_number(&out, (uint64_t)memory->table_pixels);
@@ -268,8 +296,7 @@ static void time_copying(const bf_probe_host *host, uint64_t long_enough) {
 static bf_status run_round(const bf_probe_host *host, const bf_probe_cases *plan, uint16_t *frames,
                            uint64_t long_enough) {
     size_t index = 0;
-    for (const uint16_t *fields = plan->numbers; fields < plan->numbers + plan->count;
-         fields += FIRST_BLOCK + 4 * fields[BLOCK_COUNT], index++) {
+    for (const uint16_t *fields = plan->numbers; fields < plan->numbers + plan->count; fields = next_case(fields), index++) {
         network net;
         bf_status status = index < MAX_CASES ? open_case(host, fields, &net) : BF_TOO_LARGE;
         if (status == BF_OVER_BUDGET) continue;

@@ -17,6 +17,7 @@ static bf_status plan(bf_runtime *runtime, int trained_blocks) {
     bf_reserve(runtime, BF_BUFFERS, BF_CONTROL_BYTES);
     bf_count_taps(runtime);
     if (bf_is_binary(runtime)) bf_plan_binary_body(runtime);
+    if (runtime->shape->body == BF_BODY_INT8) bf_plan_int8_body(runtime);
     runtime->features = bf_reserve_floats(runtime, BF_ACTIVATIONS, (uint64_t)runtime->geometry.features);
 
     bf_status status = runtime->method->plan ? runtime->method->plan(runtime) : BF_OK;
@@ -84,4 +85,5 @@ void bf_place_plan(bf_runtime *runtime, uint8_t *arena) {
     runtime->arena = arena;
     plan(runtime, runtime->memory.trained_blocks);
     if (bf_is_binary(runtime)) bf_prepare_binary_body(runtime);
+    if (runtime->shape->body == BF_BODY_INT8) bf_prepare_int8_body(runtime);
 }

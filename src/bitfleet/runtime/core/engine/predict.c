@@ -62,6 +62,9 @@ void bf_forward(bf_runtime *runtime, const uint8_t *image, int observed_norms, c
     bf_lap(runtime, runtime->geometry.block_count + 2);
     if (bf_is_binary(runtime)) {
         bf_run_binary_body(runtime, image, observed_norms, trace);
+    } else if (runtime->shape->body == BF_BODY_INT8) {
+        bf_run_int8_body(runtime, image);
+        bf_lap(runtime, 0);
     } else {
         runtime->body_status = runtime->config.forward(runtime->config.engine, runtime, image, runtime->features);
         bf_lap(runtime, 0);

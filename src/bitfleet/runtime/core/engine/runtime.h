@@ -97,6 +97,11 @@ typedef struct bf_timer {
     uint64_t *ticks, last;
 } bf_timer;
 
+typedef struct bf_int8_body {
+    const struct bf_int8_kernels *kernels;
+    uint8_t *work, *prepared; /* the second is NULL under the scalar kernels */
+} bf_int8_body;
+
 typedef struct bf_method bf_method;
 
 /* bf_plan_memory holds one on the stack, so long tables lie outside it. */
@@ -115,6 +120,8 @@ struct bf_runtime {
     float *features; /* the head's input, in the last pass */
     bf_taps taps;
     bf_status body_status; /* of the last pass */
+
+    bf_int8_body int8;
 
     /* Of a binary body */
     bf_workspace workspace;
@@ -188,6 +195,13 @@ uint32_t *bf_reserve_state_integers(bf_runtime *runtime, const char *name, int v
                                     uint64_t count, uint32_t limit);
 uint8_t *bf_reserve_state_bytes(bf_runtime *runtime, const char *name, int version, bf_memory_item item,
                                 uint64_t count);
+
+/* ---- int8/ ---- */
+
+void bf_plan_int8_body(bf_runtime *runtime);
+void bf_prepare_int8_body(bf_runtime *runtime);
+/* Leaves `features`, and observes the taps. */
+void bf_run_int8_body(bf_runtime *runtime, const uint8_t *image);
 
 /* ---- binary/ ---- */
 

@@ -62,9 +62,14 @@ typedef struct bf_block_shape {
 } bf_block_shape;
 
 /* What turns an image into the head's input. An external body is run by the caller: see bitfleet_body.h. */
-typedef enum bf_body_id { BF_BODY_BINARY, BF_BODY_EXTERNAL, BF_BODY_COUNT } bf_body_id;
+typedef enum bf_body_id { BF_BODY_BINARY, BF_BODY_EXTERNAL, BF_BODY_INT8, BF_BODY_COUNT } bf_body_id;
 /* How a frame of another aspect ratio becomes the image: its centre alone, or all of it, squeezed. */
 typedef enum bf_fit { BF_FIT_CROP, BF_FIT_WHOLE } bf_fit;
+
+/* The RAM that an int8 body needs. Vector kernels also keep a prepared copy of its weights. */
+typedef struct bf_int8_bytes {
+    uint32_t scalar_work, vector_work, prepared;
+} bf_int8_bytes;
 
 /* A model file holds these words as they stand, with `block_count` blocks. A body that is not binary has
  * only widths for its stem and blocks: those of its taps, the tensors that adapt. */
@@ -79,6 +84,7 @@ typedef struct bf_shape {
     uint32_t body, fit;
     uint32_t features, body_bytes; /* of a body that is not binary: the head's input, and its own data */
     uint32_t lesson_bytes, reserved;
+    bf_int8_bytes int8; /* not in the file: worked out from its layers */
 } bf_shape;
 
 /* Validates a whole model file, which must lie at a multiple of 4, and reads its shape. */

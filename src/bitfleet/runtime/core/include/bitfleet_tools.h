@@ -27,6 +27,8 @@ typedef struct bf_layout {
 } bf_layout;
 
 bf_status bf_model_layout(const bf_shape *shape, bf_layout *layout);
+/* Checks an int8 body's layers against the shape, and fills in `shape->int8`. It reads none of their data. */
+bf_status bf_measure_int8_body(const void *body, bf_shape *shape);
 /* Writes all that lies between a model's envelope and its first tensor. */
 void bf_write_header(void *file, const bf_shape *shape, uint32_t fingerprint);
 /* zlib's CRC-32. Start from 0, or from the checksum of the bytes before. */
@@ -86,9 +88,12 @@ bf_status bf_block_sums(bf_runtime *runtime, uint32_t block, const float *input,
 typedef uint64_t (*bf_clock)(void *context);
 
 /* A step that adds its time to `ticks`: the stem, each block, the head, and all else (adapting).
- * All of an external body's time goes to the stem. */
+ * All of another body's time goes to the stem. */
 bf_status bf_timed_step(bf_runtime *runtime, const uint8_t *image, float *logits, bf_clock clock,
                         void *context, uint64_t *ticks);
+/* Runs an int8 body alone. `ticks` has a place for each layer, and a step's time is added at its first. */
+bf_status bf_time_int8_layers(bf_runtime *runtime, const uint8_t *image, bf_clock clock, void *context,
+                              uint64_t *ticks);
 /* Repeats the bare convolution of the stem (layer 0) or of block `layer` - 1, on one thread. */
 bf_status bf_repeat_kernel(bf_runtime *runtime, uint32_t layer, uint32_t repeats);
 

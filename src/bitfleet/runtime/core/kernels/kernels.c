@@ -3,6 +3,7 @@
 
 #include "kernels/avx512/avx512.h"
 #include "kernels/avx2/lookup_layout.h"
+#include "kernels/int8_kernels.h"
 #include "kernels/neon/neon.h"
 #include "kernels/scalar/tables.h"
 #include "kernels/simd128/simd128.h"
@@ -61,8 +62,11 @@ static const bf_kernels NEON = {
 #define NEON_KERNELS NULL
 #endif
 
-#ifdef BF_ASKS_FOR_NEON
+#if defined(BF_ASKS_FOR_NEON) || (defined(BF_HAS_NEON_DOT) && !defined(__ARM_FEATURE_DOTPROD))
 #include <sys/auxv.h>
+#endif
+
+#ifdef BF_ASKS_FOR_NEON
 static int processor_has_neon(void) {
     const unsigned long neon_vfpv4 = 1ul << 12 | 1ul << 16;
     return (getauxval(AT_HWCAP) & neon_vfpv4) == neon_vfpv4;
@@ -103,13 +107,13 @@ static const bf_kernels AVX512 = {
 
 #if defined(_MSC_VER) && !defined(__clang__)
 #include <intrin.h>
-static void read_cpuid(int leaf, uint32_t registers[4]) { __cpuidex((int *)registers, leaf, 0); }
+static void read_cpuid(int leaf, int subleaf, uint32_t registers[4]) { __cpuidex((int *)registers, leaf, subleaf); }
 static uint32_t saved_register_kinds(void) { return (uint32_t)_xgetbv(0); }
 #else
-static void read_cpuid(int leaf, uint32_t registers[4]) {
+static void read_cpuid(int leaf, int subleaf, uint32_t registers[4]) {
     __asm__("cpuid"
             : "=a"(registers[0]), "=b"(registers[1]), "=c"(registers[2]), "=d"(registers[3])
-            : "a"(leaf), "c"(0));
+            : "a"(leaf), "c"(subleaf));
 }
 static uint32_t saved_register_kinds(void) {
     uint32_t low, high;
@@ -121,20 +125,35 @@ static uint32_t saved_register_kinds(void) {
 static int processor_has_avx2(void) {
     const uint32_t fma_osxsave_avx = 1u << 12 | 1u << 27 | 1u << 28, xmm_ymm = 6, avx2 = 1u << 5;
     uint32_t registers[4];
-    read_cpuid(1, registers);
+    read_cpuid(1, 0, registers);
     if ((registers[2] & fma_osxsave_avx) != fma_osxsave_avx) return 0;
     if ((saved_register_kinds() & xmm_ymm) != xmm_ymm) return 0;
-    read_cpuid(7, registers);
+    read_cpuid(7, 0, registers);
     return (registers[1] & avx2) != 0;
 }
 
-static int processor_has_avx512(void) {
-    const uint32_t f_dq_bw_vl = 1u << 16 | 1u << 17 | 1u << 30 | 1u << 31, vpopcntdq = 1u << 14,
-                   masks_zmm = 0xE0;
+enum { AVX512_VNNI = 1 << 11, AVX512_VPOPCNTDQ = 1 << 14 };
+
+static int processor_has_avx512_with(uint32_t extensions) {
+    const uint32_t f_dq_bw_vl = 1u << 16 | 1u << 17 | 1u << 30 | 1u << 31, masks_zmm = 0xE0;
     uint32_t registers[4];
     if (!processor_has_avx2() || (saved_register_kinds() & masks_zmm) != masks_zmm) return 0;
-    read_cpuid(7, registers);
-    return (registers[1] & f_dq_bw_vl) == f_dq_bw_vl && (registers[2] & vpopcntdq) != 0;
+    read_cpuid(7, 0, registers);
+    return (registers[1] & f_dq_bw_vl) == f_dq_bw_vl && (registers[2] & extensions) == extensions;
+}
+
+static int processor_has_avx512(void) { return processor_has_avx512_with(AVX512_VNNI | AVX512_VPOPCNTDQ); }
+
+/* Some processors have dot products of bytes, though not all that the binary kernels need of AVX-512. */
+static const bf_int8_kernels *best_x86_int8_kernels(void) {
+    if (processor_has_avx512_with(AVX512_VNNI)) return &bf_int8_avx512;
+#ifdef BF_HAS_AVX_VNNI
+    const uint32_t avx_vnni = 1u << 4;
+    uint32_t registers[4];
+    read_cpuid(7, 1, registers);
+    if (registers[0] & avx_vnni) return &bf_int8_avx_vnni;
+#endif
+    return &bf_int8_avx2;
 }
 #else
 #define AVX2_KERNELS NULL
@@ -167,6 +186,22 @@ const bf_kernel_set *bf_find_kernel_set(bf_kernels_id id) {
     int best = BF_KERNELS_COUNT - 1;
     while (!bf_kernels_available((bf_kernels_id)best)) best--;
     return &SETS[best];
+}
+
+const bf_int8_kernels *bf_find_int8_kernels(bf_kernels_id id) {
+    switch (bf_find_kernel_set(id) - SETS) {
+#ifdef BF_HAS_AVX2
+    case BF_KERNELS_AVX2: return id == BF_KERNELS_BEST ? best_x86_int8_kernels() : &bf_int8_avx2;
+    case BF_KERNELS_AVX512: return &bf_int8_avx512;
+#elif defined(BF_HAS_NEON_DOT) && defined(__ARM_FEATURE_DOTPROD)
+    case BF_KERNELS_NEON: return &bf_int8_neon_dot;
+#elif defined(BF_HAS_NEON_DOT)
+    case BF_KERNELS_NEON: return getauxval(AT_HWCAP) & 1ul << 20 /* asimddp */ ? &bf_int8_neon_dot : &bf_int8_neon;
+#elif defined(BF_HAS_NEON)
+    case BF_KERNELS_NEON: return &bf_int8_neon;
+#endif
+    default: return &bf_int8_scalar;
+    }
 }
 
 const char *bf_kernels_name(bf_kernels_id kernels) {

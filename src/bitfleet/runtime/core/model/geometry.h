@@ -42,7 +42,7 @@ typedef struct bf_geometry {
 } bf_geometry;
 
 /* Version 3 put these before the shape: the fingerprint, and the fields of bf_shape behind its blocks. */
-enum { BF_PREFACE_BYTES = sizeof(uint32_t) + sizeof(bf_shape) - offsetof(bf_shape, is_version_1) };
+enum { BF_PREFACE_BYTES = sizeof(uint32_t) + offsetof(bf_shape, int8) - offsetof(bf_shape, is_version_1) };
 
 bf_status bf_measure_shape(const bf_shape *shape, bf_geometry *geometry);
 /* Works out one block of a measured shape. Keeping them all would take too much of a small stack. */

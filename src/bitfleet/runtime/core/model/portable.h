@@ -15,14 +15,17 @@
 #define BF_ALWAYS_INLINE static inline __attribute__((always_inline))
 #define BF_UNROLL _Pragma("GCC unroll 16")
 #define BF_PREFETCH(address) __builtin_prefetch(address)
+#define BF_LIKELY(condition) __builtin_expect(condition, 1)
 #elif defined(_MSC_VER)
 #define BF_ALWAYS_INLINE static __forceinline
 #define BF_UNROLL
 #define BF_PREFETCH(address) (void)(address)
+#define BF_LIKELY(condition) (condition)
 #else
 #define BF_ALWAYS_INLINE static inline
 #define BF_UNROLL
 #define BF_PREFETCH(address) (void)(address)
+#define BF_LIKELY(condition) (condition)
 #endif
 
 #define BF_EACH(index, count) BF_UNROLL for (int index = 0; index < (count); index++)

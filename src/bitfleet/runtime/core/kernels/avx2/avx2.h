@@ -16,6 +16,11 @@
 #define BF_PIN(vector) (void)(vector)
 #endif
 
+#if __clang_major__ >= 14 || (!defined(__clang__) && __GNUC__ >= 11)
+#define BF_HAS_AVX_VNNI 1
+#define BF_AVX_VNNI __attribute__((target("avx2,fma,avxvnni")))
+#endif
+
 #define BF_AVX2_INLINE BF_AVX2 BF_ALWAYS_INLINE
 
 enum { BF_FLOAT_LANES = 8 };

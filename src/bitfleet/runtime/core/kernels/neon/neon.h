@@ -20,6 +20,11 @@ static inline size_t bf_neon_scratch_bytes(const bf_block *block, int rows) {
 #define BF_ASKS_FOR_NEON 1
 #endif
 
+/* Dot products of bytes. Linux and Android are asked whether the processor has them. */
+#if defined(BF_HAS_NEON) && defined(__aarch64__) && (defined(__ARM_FEATURE_DOTPROD) || defined(__linux__))
+#define BF_HAS_NEON_DOT 1
+#endif
+
 #ifdef BF_HAS_NEON
 bf_stem_fn bf_stem_neon;
 bf_apply_norm_fn bf_apply_norm_neon;

@@ -1,4 +1,5 @@
 /* Validates a model file. Nothing later needs to distrust it. */
+#include "int8/int8_body.h"
 #include "model/files.h"
 
 #include <string.h>
@@ -16,7 +17,7 @@ static uint32_t preface_bytes(const uint8_t *file) { return version_of(file) < 3
 void bf_write_header(void *file, const bf_shape *shape, uint32_t fingerprint) {
     uint8_t *to = (uint8_t *)file + BF_ENVELOPE_BYTES;
     memcpy(to, &fingerprint, sizeof fingerprint);
-    memcpy(to + sizeof fingerprint, (const uint8_t *)shape + LATER_FIELDS, sizeof *shape - LATER_FIELDS);
+    memcpy(to + sizeof fingerprint, (const uint8_t *)shape + LATER_FIELDS, BF_PREFACE_BYTES - sizeof(uint32_t));
     memcpy(to + BF_PREFACE_BYTES, shape, FIXED_BYTES + shape->block_count * sizeof(bf_block_shape));
 }
 
@@ -32,7 +33,7 @@ static bf_status read_shape(const uint8_t *file, size_t file_bytes, bf_shape *sh
     shape->is_version_1 = version_of(file) == 1;
     if (preface_bytes(file))
         memcpy((uint8_t *)shape + LATER_FIELDS, file + BF_ENVELOPE_BYTES + sizeof(uint32_t),
-               sizeof *shape - LATER_FIELDS);
+               BF_PREFACE_BYTES - sizeof(uint32_t));
     return BF_OK;
 }
 
@@ -45,7 +46,9 @@ static bf_status measure_file(const uint8_t *file, size_t file_bytes, bf_shape *
     memcpy(offsets, &geometry->layout, sizeof offsets);
     for (size_t i = 0; i < sizeof offsets / sizeof *offsets; i++) offsets[i] -= BF_PREFACE_BYTES - preface_bytes(file);
     memcpy(&geometry->layout, offsets, sizeof offsets);
-    return geometry->layout.text > file_bytes ? BF_WRONG_LENGTH : BF_OK;
+    if (geometry->layout.text > file_bytes) return BF_WRONG_LENGTH;
+    if (shape->body != BF_BODY_INT8) return BF_OK;
+    return (uintptr_t)file % sizeof(float) ? BF_MISALIGNED : bf_measure_int8_body(file + geometry->layout.body, shape);
 }
 
 const char *bf_find_label(const char *text, size_t text_bytes, uint32_t index) {
@@ -82,6 +85,8 @@ bf_status bf_check_model(const void *model, size_t model_bytes, bf_shape *shape,
     if (bf_checksum(*fingerprint, file + text, model_bytes - text) != checksum) return BF_WRONG_CHECKSUM;
     if (status != BF_OK) return status;
     if (preface_bytes(file)) memcpy(fingerprint, file + BF_ENVELOPE_BYTES, sizeof *fingerprint);
+    if (shape->body == BF_BODY_INT8 && !bf_int8_values_are_valid((const uint32_t *)(file + geometry->layout.body)))
+        return BF_BAD_VALUE;
     return values_are_valid(file, model_bytes, geometry) ? BF_OK : BF_BAD_VALUE;
 }
 
