@@ -61,10 +61,11 @@ class Frame:
             frame.chroma.u, frame.chroma.v = (ffi.from_buffer("uint8_t[]", plane) for plane in chroma)
             frame.chroma.bytes, frame.chroma.stride = chroma[0].size, chroma[0].shape[1] if padding else 0
 
-    def convert(self, shape):
+    def convert(self, shape, fit="crop"):
         """The status, and the image."""
         image = np.full(shape, 7, np.uint8)
         wanted = ffi.new("bf_shape *", dict(zip(("height", "width", "channels"), shape, strict=True)))
+        wanted.fit = getattr(lib, f"BF_FIT_{fit.upper()}")
         return lib.bf_convert_frame(self.fields, wanted, ffi.from_buffer("uint8_t[]", image)), image
 
 

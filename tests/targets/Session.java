@@ -44,6 +44,7 @@ public class Session {
         File state = new File("camera.bfstate");
 
         Classifier first = new Classifier();
+        attempt("fingerprint", first::getFingerprint);
         attempt("first start", () -> first.loadState(state));
         for (int number = 0; number < count / 2; number++) print("stream", first.step(planes(direct, number)));
         first.saveState(state);

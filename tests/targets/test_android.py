@@ -1,6 +1,7 @@
 """The Android module's classes and JNI layer on a desktop JVM, and its C for a phone's processor."""
 
 import json
+import re
 import runpy
 import shutil
 from dataclasses import replace
@@ -31,7 +32,9 @@ def module(tmp_path_factory, model, require):
     """Its folder, and the option that tells CMake where jni.h is."""
     require("cmake", "javac", "java")
     folder = tmp_path_factory.mktemp("android")
-    sources = module_sources(CExport(replace(model, labels=LABELS)))
+    model = replace(model, labels=LABELS, fit="whole")
+    save_model(model, folder / "model.bfm")
+    sources = module_sources(CExport(model))
     flags = "src/main/cpp/model/core/compile_flags.txt"
     c_check.write_tree(folder, sources | {flags: sources[flags] + "-O1\n"})  # which builds much faster
     include = Path(shutil.which("javac")).resolve().parent.parent / "include"
@@ -49,23 +52,49 @@ def test_the_command_writes_a_gradle_module_and_renews_it(tmp_path, monkeypatch)
     assert "BF_EMA_NORM" in Path("module/src/main/cpp/model/bitfleet_model.c").read_text()
 
 
-@pytest.mark.slow
-def test_an_app_gets_the_native_logits_state_and_report(module, model, fashion, run):
+@pytest.fixture(scope="module")
+def built(module, run):
     folder, jni = module
-    save_model(replace(model, labels=LABELS), folder / "model.bfm")
+    run("cmake", "-S", "src/main/cpp", "-B", "host", jni, cwd=folder)
+    run("cmake", "--build", "host", cwd=folder)
+    run("javac", "--release", "8", "-d", "classes", *folder.rglob("*.java"), cwd=folder)
+    return folder
+
+
+@pytest.mark.slow
+def test_the_kotlin_recipes_run_and_close_every_frame(built, require, run):
+    require("kotlinc")
+    sources = {"main.kt": "fun main() { manual(); readme() }\n"}
+    for name, page in ("manual", HERE.parents[1] / "docs/android.md"), ("readme", built / "README.md"):
+        lines = re.search("```kotlin\n(.*?)```", page.read_text("utf-8"), re.DOTALL)[1].splitlines()
+        imports = [line for line in lines if line.startswith("import ")]
+        body = [line for line in lines if line not in imports]
+        sources[f"{name}.kt"] = "\n".join(["import java.io.File", *imports, f"fun {name}() {{", *body, "}"])
+    c_check.write_tree(built / "app", sources)
+    files = *sources, HERE / "camerax/Activity.kt"
+    options = "-J-XX:TieredStopAtLevel=1", "-cp", "../classes", "-include-runtime", "-d", "app.jar"
+    run("kotlinc", *options, *files, cwd=built / "app")
+    printed = run(
+        "java", "-Djava.library.path=../host", "-cp", "../classes:app.jar", "MainKt", cwd=built / "app"
+    )
+    assert printed.split() == [b"closed", b"closed", b"refused"] * 2
+    assert Runtime.from_state(built / "model.bfm", built / "app/camera.bfstate").method == "prior-norm"
+
+
+@pytest.mark.slow
+def test_an_app_gets_the_native_logits_state_and_report(built, fashion, run):
+    folder = built
     noisy = Stream(fashion.held_out, Schedule.sequence(["gaussian_noise"], 5, 60), 60).take(np.arange(60))
     scenes = fit_images(np.concatenate([noisy.images, np.full_like(noisy.images[:4], 90)]), (60, 80, 3))
     frames = [Frame(scene, "NV21", quarter_turns=1, padding=4) for scene in scenes]
     (folder / "frames.bin").write_bytes(b"".join(frame.planes[0].tobytes() for frame in frames))
 
-    run("cmake", "-S", "src/main/cpp", "-B", "host", jni, cwd=folder)
-    run("cmake", "--build", "host", cwd=folder)
-    run("javac", "--release", "8", "-d", "classes", *folder.rglob("*.java"), cwd=folder)
+    (folder / ".camera.bfstate.partial").write_bytes(b"of a killed app")
     java = ["java", "-Xcheck:jni", "-XX:TieredStopAtLevel=1", "-Djava.library.path=host", "-cp", "classes"]
     rows = [json.loads(line) for line in run(*java, HERE / "Session.java", cwd=folder).splitlines()]
 
     native = Runtime(folder / "model.bfm")
-    images = [frame.convert(native.input_shape)[1] for frame in frames]
+    images = [frame.convert(native.input_shape, "whole")[1] for frame in frames]
     stream = [row[1:] for row in rows if row[0] == "stream"]
     for image, (label, recognised, confidence, logits) in zip(images, stream, strict=True):
         expected = native.step(image)
@@ -75,10 +104,12 @@ def test_an_app_gets_the_native_logits_state_and_report(module, model, fashion, 
     assert {row[1] for row in stream} == {True, False}
     assert (folder / "camera.bfstate").read_bytes() == native.state_bytes()
     assert (folder / "phone.bfr").read_bytes() == native.report_bytes("Teléfono 📱")
+    assert not list(folder.glob(".*.partial"))
     native.reset()
     assert np.array_equal(np.float32(rows[-1][4]), native.step(images[0]))
     assert dict(row[1:] for row in rows if row[0] == "attempt") == {
         "first start": "false",
+        "fingerprint": f"{native.fingerprint:08x}",
         "closed": "IllegalStateException",
         "foreign state": "IOException",
         **dict.fromkeys(

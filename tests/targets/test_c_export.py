@@ -1,6 +1,7 @@
 """The C export on this computer."""
 
 import json
+import os
 import subprocess
 from dataclasses import replace
 
@@ -18,6 +19,7 @@ from bitfleet.exporter.c_sources import read_model_file
 from bitfleet.model.model_file import load_model, save_model
 from bitfleet.runtime import Runtime
 from bitfleet.runtime.library import STACK_BYTES
+from bitfleet.runtime.native import available_kernels
 
 HOSTILE_LABELS = ('*/ #include "x"', "a\\", "猫", "%s%n", "??/", "{{ 1 }}", "$(x)", '"', "=1+1", "ten")
 
@@ -125,3 +127,19 @@ def test_clang_builds_it_for_other_systems(model, tmp_path, run, target):
     for source in [*tmp_path.glob("*.c"), *tmp_path.glob("core/*.c")]:
         run(zig, "cc", *flags, "-Icore", "-c", source, "-o", f"{source.stem}.o", cwd=tmp_path)
         assert (tmp_path / f"{source.stem}.o").stat().st_size
+
+
+@pytest.mark.slow
+def test_windows_gives_the_same_bits(model, noisy_frames, tmp_path, require, run):
+    require("cmake", "x86_64-w64-mingw32-gcc", "wine")
+    export = CExport(model)
+    flags = "core/compile_flags.txt"
+    write_tree(tmp_path, export.sources | {flags: export.sources[flags] + "-O1\n"})  # which builds faster
+    windows = "-DCMAKE_SYSTEM_NAME=Windows", "-DCMAKE_C_COMPILER=x86_64-w64-mingw32-gcc"
+    run("cmake", "-S", tmp_path, "-B", tmp_path / "build", *windows)
+    run("cmake", "--build", tmp_path / "build", "--target", "check")
+    quiet = {"WINEPREFIX": str(tmp_path / "wine"), "WINEDEBUG": "-all", "WINEDLLOVERRIDES": "mscoree,mshtml="}
+    printed = run("wine", tmp_path / "build/check.exe", input=noisy_frames.tobytes(), env=os.environ | quiet)
+    output = c_check.CheckOutput.parse(printed.decode())
+    assert output.kernels == ("avx2" if "avx2" in available_kernels() else "scalar")
+    np.testing.assert_array_equal(output.logits, Runtime(model).run(noisy_frames))

@@ -100,10 +100,12 @@ def test_both_models_give_the_hosts_logits_within_the_stated_stack(firmware, mod
 def test_a_partition_that_will_not_do_is_refused(firmware, model):
     content = encode_model(model)
     fewer_classes = encode_model(random_model(replace(model.architecture, classes=3)))
+    larger_image = encode_model(random_model(replace(model.architecture, input_shape=(32, 32, 1))))
     refusals = {
         b"": lib.BF_WRONG_FILE_TYPE,
         content[: len(content) // 2]: lib.BF_WRONG_CHECKSUM,
         content[:8]: lib.BF_WRONG_LENGTH,
-        fewer_classes: lib.BF_BAD_SHAPE,
+        fewer_classes: lib.BF_OTHER_CLASS_COUNT,
+        larger_image: lib.BF_OTHER_IMAGE_SIZE,
     }
     assert [firmware[1](partition)[-2] for partition in refusals] == list(refusals.values())

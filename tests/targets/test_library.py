@@ -54,7 +54,7 @@ def test_calls_run_one_way(built, run):
     uses = {path.name: set() for path in SOURCES}
     for file, _, symbol in symbols:
         uses[file] |= {homes[symbol]} - {file}
-    assert "forward.c" in uses["runtime.c"]
+    assert "predict.c" in uses["runtime.c"]
     assert_one_way(uses)
 
 

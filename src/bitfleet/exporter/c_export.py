@@ -11,11 +11,12 @@ from bitfleet.exporter.graph_export import paths_among, require_format
 from bitfleet.exporter.metadata import describe
 from bitfleet.files import StrPath
 from bitfleet.method_reference import DEFAULT_METHOD
+from bitfleet.model.space import MAX_CLASSES
 from bitfleet.model_files import AnyModel, ModelSource, encode_model
 from bitfleet.outputs import FolderKind, claim_output
 from bitfleet.runtime import Memory, Runtime
 from bitfleet.runtime.memory import make_config, plan
-from bitfleet.runtime.native import lib
+from bitfleet.runtime.native import ffi, lib
 
 C_FOLDER = FolderKind("an earlier C export", "export.json", "bitfleet C export 1")
 
@@ -24,14 +25,27 @@ class CExport:
     """An export in memory. `ram_budget` is for the arena, one image with its logits, and the stack.
 
     A gradient method trains the blocks that fit it on a microcontroller, whatever the processor.
+    `spare_classes` leaves room for a later model, in a partition, to have so many more.
     """
 
-    def __init__(self, model: AnyModel, method: str = DEFAULT_METHOD, ram_budget: int | None = None) -> None:
+    def __init__(
+        self,
+        model: AnyModel,
+        method: str = DEFAULT_METHOD,
+        ram_budget: int | None = None,
+        spare_classes: int = 0,
+    ) -> None:
         require_format(model, "c")
         # Metadata would cost flash, and may name the user's own folders.
         self.model_file = encode_model(replace(model, metadata={}))
         architecture = model.architecture
-        self._beside_arena = sum(beside_the_arena(architecture.input_shape, architecture.classes).values())
+        most_classes = architecture.classes + spare_classes
+        if not architecture.classes <= most_classes <= MAX_CLASSES:
+            raise BitfleetError(f"--spare-classes is from 0 to {MAX_CLASSES - architecture.classes:,}")
+        spare_bytes = self._spare_bytes(Runtime(self.model_file, method), spare_classes)
+        self._beside_arena = spare_bytes + sum(
+            beside_the_arena(architecture.input_shape, most_classes).values()
+        )
         room = None if ram_budget is None else max(ram_budget - self._beside_arena, 0)
         scalar = self._plan(Runtime(self.model_file, method), "scalar", room)
         if room is not None and scalar.arena_bytes > room:
@@ -45,12 +59,21 @@ class CExport:
             memory = self._plan(self.runtime, kernels, room)
             if room is None or memory.arena_bytes <= room:
                 self.memory[kernels] = memory
-        self.sources = export_sources(self.model_file, self.runtime, self.memory)
+        self.sources = export_sources(self.model_file, self.runtime, self.memory, most_classes, spare_bytes)
 
     @staticmethod
-    def _plan(runtime: Runtime, kernels: str, room: int | None) -> Memory:
+    def _plan(runtime: Runtime, kernels: str, room: int | None, more_classes: int = 0) -> Memory:
         config = make_config(runtime.method, kernels, room, 1, True, runtime.settings)
-        return plan(lib.bf_get_shape(runtime.handle), config, "this model")
+        shape = ffi.new("bf_shape *", lib.bf_get_shape(runtime.handle)[0])
+        shape.classes += more_classes
+        return plan(shape, config, "this model")
+
+    @classmethod
+    def _spare_bytes(cls, runtime: Runtime, classes: int) -> int:
+        return (
+            cls._plan(runtime, "scalar", None, classes).arena_bytes
+            - cls._plan(runtime, "scalar", None).arena_bytes
+        )
 
     def summary(self) -> list[str]:
         scalar = self.memory["scalar"]
@@ -73,16 +96,21 @@ def export_c(
     method: str = DEFAULT_METHOD,
     ram_budget: int | None = None,
     *,
+    spare_classes: int = 0,
     state: StrPath | bytes | None = None,
     last_condition: bool = False,
     overwrite: bool = False,
 ) -> str:
     """Write the folder `out`, once it has passed its check. Returns what it needs and what was checked."""
     with claim_output(out, C_FOLDER, inputs=paths_among(model, state), overwrite=overwrite) as output:
-        export = CExport(starting_model(model, state, last_condition), method, ram_budget)
+        export = CExport(starting_model(model, state, last_condition), method, ram_budget, spare_classes)
         checked = check_export(export.sources, export.runtime, export.memory)
         arenas = {kernels: memory.arena_bytes for kernels, memory in export.memory.items()}
-        description = describe(export.runtime.model) | {"method": method, "arena_bytes": arenas}
+        description = describe(export.runtime.model) | {
+            "method": method,
+            "arena_bytes": arenas,
+            "fingerprint": export.runtime.fingerprint,
+        }
         kept = output.write_folder(export.sources, description)
     return "\n".join([*export.summary(), checked, *kept_note(kept)])
 

@@ -42,7 +42,9 @@ def read_model_file(sources: dict[str, str]) -> bytes:
     return np.array(words, "<u4").tobytes()[: int(size)]
 
 
-def export_sources(model_file: bytes, runtime: Runtime, memory: dict[str, Memory]) -> dict[str, str]:
+def export_sources(
+    model_file: bytes, runtime: Runtime, memory: dict[str, Memory], most_classes: int, spare_bytes: int
+) -> dict[str, str]:
     """By path. `runtime` runs `model_file`, and `memory` has a plan for each set of kernels to offer."""
     values = describe(runtime.model) | {
         "version": __version__,
@@ -53,6 +55,8 @@ def export_sources(model_file: bytes, runtime: Runtime, memory: dict[str, Memory
         "model_bytes": len(model_file),
         "state_bytes": len(runtime.state_bytes()),
         "stack_bytes": STACK_BYTES,
+        "most_classes": most_classes,
+        "spare_bytes": spare_bytes,
         "memory": memory,
         "conditions": KERNEL_CONDITIONS,
         "vector_kernels": [kernels for kernels in KERNEL_CONDITIONS if kernels in memory],

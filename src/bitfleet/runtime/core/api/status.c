@@ -28,6 +28,8 @@ const char *bf_status_text(bf_status status) {
     case BF_CLASSES_FULL: return "lessons can add at most 32 new classes; `bitfleet teach` takes more";
     case BF_BAD_LABEL: return "a new class's label must have 1 to 63 bytes";
     case BF_NO_SUCH_LESSON: return "there is no such lesson";
+    case BF_OTHER_IMAGE_SIZE: return "its images have another size than this firmware was built for";
+    case BF_OTHER_CLASS_COUNT: return "this firmware was not built for its number of classes";
     }
     return "unknown status";
 }

@@ -50,7 +50,9 @@ typedef enum bf_status {
     BF_LESSONS_FULL,
     BF_CLASSES_FULL,
     BF_BAD_LABEL,
-    BF_NO_SUCH_LESSON
+    BF_NO_SUCH_LESSON,
+    BF_OTHER_IMAGE_SIZE,
+    BF_OTHER_CLASS_COUNT
 } bf_status;
 
 const char *bf_status_text(bf_status status);

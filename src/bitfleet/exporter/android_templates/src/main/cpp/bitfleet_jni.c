@@ -87,6 +87,10 @@ METHOD(jint, classes)(JNIEnv *env, jclass type, jlong handle) {
     return (jint)bf_get_shape(from_handle(handle)->runtime)->classes;
 }
 
+METHOD(jint, fingerprint)(JNIEnv *env, jclass type, jlong handle) {
+    return (jint)bf_fingerprint(from_handle(handle)->runtime);
+}
+
 /* As bytes, because JNI's own strings are not true UTF-8. */
 METHOD(jbyteArray, label)(JNIEnv *env, jclass type, jlong handle, jint index) {
     const char *label = bf_label(from_handle(handle)->runtime, (uint32_t)index);

@@ -46,6 +46,11 @@ public final class Classifier implements Closeable {
         return Collections.unmodifiableList(Arrays.asList(labels));
     }
 
+    /** What ties states and reports to this model: eight hexadecimal digits, as `bitfleet inspect` prints them. */
+    public synchronized String getFingerprint() {
+        return String.format("%08x", fingerprint(opened()));
+    }
+
     /**
      * Classifies a frame, then adapts to it.
      *
@@ -116,8 +121,9 @@ public final class Classifier implements Closeable {
         return copies[index].duplicate().put(plane);
     }
 
-    private static void replace(File file, byte[] content) throws IOException {
-        File partial = File.createTempFile(".bitfleet", ".partial", file.getAbsoluteFile().getParentFile());
+    /** The temporary file has a fixed name, so the next save removes one that a killed app left. */
+    private static synchronized void replace(File file, byte[] content) throws IOException {
+        File partial = new File(file.getAbsoluteFile().getParentFile(), "." + file.getName() + ".partial");
         try {
             try (FileOutputStream output = new FileOutputStream(partial)) {
                 output.write(content);
@@ -134,6 +140,8 @@ public final class Classifier implements Closeable {
     private static native void free(long handle);
 
     private static native int classes(long handle);
+
+    private static native int fingerprint(long handle);
 
     private static native byte[] label(long handle, int index);
 
