@@ -17,6 +17,7 @@ COMMANDS = (
     "import",
     "search",
     "run",
+    "teach",
     "export",
     "report",
     "status",

@@ -1,0 +1,118 @@
+"""A model with lessons in its head."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from bitfleet.data import load_recording
+from bitfleet.data.dataset import some_of
+from bitfleet.data.sites import load_site
+from bitfleet.errors import BitfleetError, nearest, quoted
+from bitfleet.files import StrPath
+from bitfleet.method_reference import UNADAPTED
+from bitfleet.method_reference.lessons import Lesson
+from bitfleet.model_files import AnyModel, ModelSource, load_model
+from bitfleet.page.figures import plural
+from bitfleet.runtime import Runtime
+from bitfleet.runtime.heads import feature_space_of, head_of, with_lessons
+from bitfleet.runtime.lessons import class_label
+from bitfleet.teaching.devices import Devices, believed, pooled, read_devices
+from bitfleet.teaching.sampling import fair_rows
+
+MOST_PHOTOS = MOST_FROM_DEVICES = 1000  # the time grows with the cube of the lessons
+MOST_OF_NOTHING = 16
+SLIP_SIMILARITY = 0.8  # of a new class's label to a known one
+
+
+@dataclass(frozen=True)
+class Teaching:
+    model: AnyModel
+    lessons: Counter[str | None]  # by label
+    new_classes: tuple[str, ...]
+    devices: tuple[str, ...]  # the states whose lessons it took
+    notes: tuple[str, ...]  # sentences that the user should see
+
+
+def teach(
+    model: ModelSource,
+    photos: StrPath | None = None,
+    *,
+    nothing: StrPath | None = None,
+    states: StrPath | None = None,
+) -> Teaching:
+    """From labelled photos, from photos or a video that show nothing, and from devices' saved states."""
+    if photos is None and nothing is None and states is None:
+        raise BitfleetError("give a folder of labelled photos, --nothing or --states to teach from")
+    source, notes = load_model(model), list[str]()
+    runtime = Runtime(source, UNADAPTED, lessons=0)
+    lessons = [] if photos is None else _from_photos(photos, runtime, notes)
+    if nothing is not None:
+        empty = load_recording(nothing, runtime.input_shape, (), fit=runtime.fit)
+        frames = empty.images[fair_rows(np.zeros(len(empty)), MOST_OF_NOTHING)]
+        lessons += [Lesson(None, features) for features in runtime.features(frames)]
+        notes += empty.notes
+    devices = {} if states is None else _from_devices(states, source, runtime, lessons, notes)
+    lessons += pooled(devices, MOST_FROM_DEVICES)
+    if not lessons:
+        raise BitfleetError(" ".join([f"{states} holds no state with lessons for this model.", *notes[:3]]))
+
+    taught = with_lessons(source, lessons)
+    new_classes = taught.labels[len(source.labels) :]
+    for name in new_classes:
+        if meant := nearest(name, source.labels, SLIP_SIMILARITY):
+            notes.append(
+                f"{quoted(name)} is a new class. If it means {quoted(meant)}, rename it and teach again."
+            )
+    counts = Counter(lesson.label for lesson in lessons)
+    return Teaching(taught, counts, new_classes, tuple(devices), tuple(notes))
+
+
+def _from_photos(folder: StrPath, runtime: Runtime, notes: list[str]) -> list[Lesson]:
+    site = load_site(folder, runtime.input_shape, runtime.fit)
+    names, chosen = (
+        [class_label(name, runtime.labels) for name in site.names],
+        fair_rows(site.labels, MOST_PHOTOS),
+    )
+    notes += site.notes
+    if len(chosen) < len(site):
+        notes.append(
+            f"{len(chosen):,} of the {len(site):,} photos teach, evenly from each class. "
+            "`bitfleet train --from` learns from all of them, and learns more."
+        )
+    features = runtime.features(site.images[chosen])
+    return [Lesson(names[label], own) for label, own in zip(site.labels[chosen], features, strict=True)]
+
+
+def _from_devices(
+    states: StrPath, model: AnyModel, runtime: Runtime, trusted: Sequence[Lesson], notes: list[str]
+) -> Devices:
+    space = feature_space_of(model)
+    found, left_out = read_devices(states, runtime, space)
+    found = _spelled_alike(
+        found, [*model.labels, *(each.label for each in trusted if each.label is not None)]
+    )
+    devices = believed(found, head_of(model), space, trusted)
+    notes += left_out
+    if doubted := [name for name in found if name not in devices]:
+        notes.append(
+            f"Left out, as the model and the other lessons contradict their labels: {some_of(doubted)}. "
+            "If those are right, teach the result again with that state alone."
+        )
+    if (count := sum(map(len, devices.values()))) > MOST_FROM_DEVICES:
+        notes.append(
+            f"{MOST_FROM_DEVICES:,} of the devices' {plural(count, 'lesson')} teach, evenly from each."
+        )
+    return devices
+
+
+def _spelled_alike(devices: Devices, labels: Sequence[str]) -> Devices:
+    """One device's 'Mug' is another's 'mug'."""
+    known, spelling = list(dict.fromkeys(labels)), dict[str | None, str | None]({None: None})
+    for label in dict.fromkeys(lesson.label for own in devices.values() for lesson in own if lesson.label):
+        spelling[label] = name = class_label(label, known)
+        known += [] if name in known else [name]
+    return {
+        name: [Lesson(spelling[label], features) for label, features in own] for name, own in devices.items()
+    }
