@@ -17,7 +17,7 @@ Text = str | None
 @dataclass(frozen=True)
 class StreamOptions:
     corruptions: Annotated[
-        Text, typer.Option(help="Names between commas; all (the default) and clean too.")
+        Text, typer.Option(help="Names between commas; all and clean too. Default: all; clean with --teach.")
     ] = None
     severity: Annotated[float, typer.Option(help="Above 0, up to 5.")] = 5
     images: Annotated[
@@ -39,6 +39,9 @@ class StreamOptions:
     unknown_data: Annotated[Text, typer.Option(help="Photos of such objects. Default: drawn shapes.")] = None
     split: Annotated[str, typer.Option(help="test, or held-out for tuning.")] = "test"
     reset: Annotated[bool, typer.Option("--reset", help="Reset each method before each corruption.")] = False
+    teach: Annotated[
+        int, typer.Option(min=0, help="Also score each method after this many lessons a class from --data.")
+    ] = 0
     seed: int = 0
     ccc: Annotated[Text, typer.Option(help="Run a CCC-style drifting stream of this many frames.")] = None
     ccc_accuracy: Annotated[Text, typer.Option(help="The unadapted accuracy it aims at, such as 40%.")] = None
@@ -55,7 +58,9 @@ class StreamOptions:
 
         order = self.order or ("recorded" if data and is_footage(data) else "shuffled")
         order = order.lower().replace("_", "-")
-        typed = (self.corruptions or (CLEAN if order == "recorded" else "all")).lower().split(",")
+        typed = (
+            (self.corruptions or (CLEAN if order == "recorded" or self.teach else "all")).lower().split(",")
+        )
         names = [name for text in typed for name in (CORRUPTIONS if text.strip() == "all" else [text])]
         return Protocol(
             corruptions=names,
@@ -74,6 +79,7 @@ class StreamOptions:
             visit=count(self.visit),
             unknown=FRACTION.parse(self.unknown),
             unknown_data=self.unknown_data,
+            teach=self.teach,
         )
 
 

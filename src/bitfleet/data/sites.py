@@ -19,6 +19,7 @@ class Site(Split):
     names: tuple[str, ...]  # of the classes
     files: tuple[str, ...]
     notes: tuple[str, ...]
+    has_split: bool
 
 
 def load_site(path: str | os.PathLike[str], shape: Shape, fit: Fit) -> Site:
@@ -37,7 +38,8 @@ def load_site(path: str | os.PathLike[str], shape: Shape, fit: Fit) -> Site:
         notes.append(f"{copies:,} files are exact copies of others, and are left out.")
     labels = np.array([number for _, number in firsts], np.int64)
     files = tuple(file.relative_to(folder).as_posix() for file in firsts.values())
-    return Site(images, labels, tuple(names), files, (*notes, *cache.notes))
+    has_split = len({place.part for place in places.values()}) > 1
+    return Site(images, labels, tuple(names), files, (*notes, *cache.notes), has_split)
 
 
 def lessons_and_rest(labels: np.ndarray, count: int, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:

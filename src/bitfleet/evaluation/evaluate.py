@@ -5,6 +5,7 @@ import time
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,8 @@ from bitfleet import families
 from bitfleet.data import (
     GENERATOR_VERSION,
     Shape,
+    Split,
+    is_photo_folder,
     load_dataset,
     own_data,
     seen_in_training,
@@ -24,7 +27,7 @@ from bitfleet.data.released import open_released
 from bitfleet.errors import BitfleetError
 from bitfleet.evaluation.benchmark import benchmark_notes, build_benchmark
 from bitfleet.evaluation.class_matching import ClassMatching
-from bitfleet.evaluation.eval_data import is_recording, load_eval_data
+from bitfleet.evaluation.eval_data import EvalData, is_recording, load_eval_data
 from bitfleet.evaluation.markdown import to_markdown
 from bitfleet.evaluation.method_choice import MethodChoice, parse_methods
 from bitfleet.evaluation.page import to_html
@@ -32,8 +35,11 @@ from bitfleet.evaluation.protocol import Protocol
 from bitfleet.evaluation.results import MethodResult, Results
 from bitfleet.evaluation.scoring import Progress, score
 from bitfleet.evaluation.subject import Learner, Subject, load_subject
-from bitfleet.method_reference import METHODS, UNADAPTED
+from bitfleet.evaluation.taught import Pupil, load_teaching_data
+from bitfleet.method_reference import DEFAULT_METHOD, METHODS, UNADAPTED
 from bitfleet.model import bundled_supernets, load_supernet
+from bitfleet.page.figures import plural
+from bitfleet.runtime import Runtime
 
 NAMED_DATA: dict[tuple[str, ...], str] = {FASHION_LABELS: "fashion-mnist", CIFAR10_LABELS: "cifar10"}
 
@@ -70,12 +76,14 @@ def evaluate(
     data = None if data is None else str(data)
     file = str(model) if isinstance(model, str | os.PathLike) else None
     has_clean_images = data is not None and not is_recording(data, protocol) and not open_released(data)
-    subject = _subject(model, file, subnet, source_data or (data if has_clean_images else None))
+    is_source = has_clean_images and not (protocol.teach and is_photo_folder(str(data)))
+    subject = _subject(model, file, subnet, source_data or (data if is_source else None))
     everything = tuple(METHODS) if subject.runs_in_torch else subject.device_methods
-    choices = parse_methods(subject.device_methods if methods is None else methods, everything)
+    usual = (UNADAPTED, DEFAULT_METHOD) if protocol.teach else subject.device_methods
+    choices = parse_methods(usual if methods is None else methods, everything)
     for choice in choices:
         subject.check(choice)
-    eval_data = load_eval_data(data or _own_data(subject.metadata, subject.labels, file), subject, protocol)
+    eval_data, lessons = _data(data, file, subject, choices, protocol)
     source = (
         eval_data.held_out
         if source_data is None
@@ -83,7 +91,8 @@ def evaluate(
     )
 
     unadapted = subject.start(MethodChoice(UNADAPTED, False, {}), None, threads, device)
-    _check_outputs(subject, unadapted, eval_data.shape, eval_data.classes)
+    if lessons is None:
+        _check_outputs(subject, unadapted, eval_data.shape, eval_data.classes)
     benchmark = build_benchmark(eval_data, protocol, unadapted)
     del unadapted
     # CPU time is steadier on a busy machine, but means little with more threads or a GPU.
@@ -98,11 +107,17 @@ def evaluate(
         f"ms is {'CPU' if on_one_core else 'wall'} time a frame here ({device}, threads: {threads}).",
     ]
     results = []
-    for choice in choices:
-        blank = MethodResult(choice.label, subject.engine(choice), choice.settings)
+    for is_taught, choice in product([False, True] if lessons else [False], choices):
+        label = choice.label + f" + {plural(protocol.teach, 'lesson')}" * is_taught
+        blank = MethodResult(label, subject.engine(choice), choice.settings)
         try:
             with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
-                learner = subject.start(choice, source, threads, device)
+                if lessons is None:
+                    learner = subject.start(choice, source, threads, device)
+                else:
+                    options = {"threads": threads, "lessons": len(lessons) * is_taught, **choice.settings}
+                    runtime = Runtime(subject.network, choice.name, **options)
+                    learner = Pupil(runtime, eval_data.classes.names, lessons if is_taught else None)
             notes += [f"{choice.label}: {warning.message}" for warning in caught or ()]
         except BitfleetError as error:  # such as lora on a model without a linear head
             hint = (
@@ -128,6 +143,21 @@ def evaluate(
         seen_in_training(subject.metadata, benchmark.corruptions),
         eval_data.doubt,
     )
+
+
+def _data(
+    data: str | None, file: str | None, subject: Subject, choices: Sequence[MethodChoice], protocol: Protocol
+) -> tuple[EvalData, Split | None]:
+    """And the lessons, if there are to be any."""
+    if not protocol.teach:
+        return load_eval_data(
+            data or _own_data(subject.metadata, subject.labels, file), subject, protocol
+        ), None
+    if data is None:
+        raise BitfleetError("--teach needs --data: labelled photos or a recording from the site")
+    if any(subject.engine(choice) == "torch" for choice in choices):
+        raise BitfleetError("--teach needs a bitfleet model, and methods that run on a device, not in torch")
+    return load_teaching_data(data, subject, protocol)
 
 
 def _subject(model: Any, file: str | None, subnet: str | None, clean_data: str | None) -> Subject:

@@ -33,6 +33,7 @@ class Protocol:
     visit: int | None = None  # frames for which objects stay between idle ones
     unknown: float = 0  # the share of frames that show an object of no known class
     unknown_data: str | None = None  # where such objects come from; drawn shapes by default
+    teach: int = 0  # lessons a class, for a second row of each method
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "corruptions", tuple(dict.fromkeys(map(corruption_name, self.corruptions))))
@@ -48,6 +49,8 @@ class Protocol:
             count is not None and not 1 <= count <= MAX_FRAMES for count in (self.images, self.ccc_frames)
         ):
             raise BitfleetError(f"a number of images or frames is between 1 and {MAX_FRAMES:,}")
+        if self.teach < 0:
+            raise BitfleetError("--teach is a number of lessons for each class")
         if self.reset and (self.order == "mixed" or self.ccc_frames):
             raise BitfleetError(
                 "a mixed or CCC-style stream has no boundaries between corruptions to reset at"
