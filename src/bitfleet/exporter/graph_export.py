@@ -139,7 +139,12 @@ def reference_runtime(
         return fresh
     runtime = Runtime(start, DEFAULT_METHOD, rate=device.settings["rate"])
     blank = runtime.state_bytes()
-    runtime.load_state(with_parts(blank, {name: learned[name] for name in state_parts(blank)}))
+    # The lessons are in the head by now, and new classes have changed the size of what is kept by class.
+    kept = {
+        name: learned[name] for name, part in state_parts(blank).items() if part.shape == learned[name].shape
+    }
+    kept.pop("lessons", None)
+    runtime.load_state(with_parts(blank, kept))
     return runtime
 
 
