@@ -65,7 +65,8 @@ def test_classes_are_matched_and_a_guess_is_called_one(tmp_path, names, labels, 
 
 def test_near_copies_across_the_users_split_are_named_with_the_figure(tmp_path):
     data = photos(tmp_path, a=[40], b=[60])
-    (data / "train/a/0.png").rename(data / "train/a/door.rf.1.png")
+    for level in 0, 1:  # one of them will be held out
+        (data / f"train/a/{level}.png").rename(data / f"train/a/door.rf.{level}.png")
     (data / "test/a/40.png").rename(data / "test/a/door.rf.2.png")
     title = evaluate(ByLevel([40, 60], ["a", "b"]), data, ["source"], CLEAN).title
     assert title.endswith("at most: 1 of 2 photos are near copies of training photos.")
