@@ -56,6 +56,9 @@ def export_command(
     ram: Annotated[
         str | None, typer.Option(help="c: the RAM for the arena, the image and the stack, such as '256 KiB'.")
     ] = None,
+    spare_classes: Annotated[
+        int, typer.Option(min=0, help="c: leave room for a later model with so many more classes.")
+    ] = 0,
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Replace files at --out that `export` did not write.")
     ] = False,
@@ -69,8 +72,8 @@ def export_command(
     from bitfleet.exporter.self_check import folder_images
 
     require_format(model, format)
-    if ram is not None and format is not Format.C:
-        raise BitfleetError("--ram is for c")
+    if (ram is not None or spare_classes) and format is not Format.C:
+        raise BitfleetError("--ram and --spare-classes are for c")
 
     if last_condition and state is None:
         raise BitfleetError("--last-condition needs --state")
@@ -88,6 +91,8 @@ def export_command(
             )
         if ram is not None:
             options["ram_budget"] = int(SIZE.parse(ram))
+        if spare_classes:
+            options["spare_classes"] = spare_classes
         writers: dict[str, Callable[..., str]] = {"c": export_c, "android": export_android, "web": export_web}
         checked = writers[format](model, out, method or DEFAULT_METHOD, **options)
         print(f"Wrote {out}", checked, *notes, sep="\n")
