@@ -1,6 +1,7 @@
 import random
 import struct
 import zlib
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -35,8 +36,8 @@ def resealed(content):
     return content[:8] + struct.pack("<II", len(content), zlib.crc32(content[16:])) + content[16:]
 
 
-def patched(offset, kind, value):
-    return resealed(CONTENT[:offset] + struct.pack(kind, value) + CONTENT[offset + 4 :])
+def patched(offset, kind, *values):
+    return resealed(CONTENT[:offset] + struct.pack(kind, *values) + CONTENT[offset + struct.calcsize(kind) :])
 
 
 def tensor_start(name):
@@ -112,6 +113,18 @@ def test_both_readers_refuse_a_damaged_file_by_name(tmp_path, reader, damage):
     (tmp_path / "broken.bfm").write_bytes(DAMAGE[damage]())
     with pytest.raises(BitfleetError, match=r"broken\.bfm"):
         reader(tmp_path / "broken.bfm")
+
+
+@pytest.mark.parametrize("tensor", ["stem_weights", "gamma", "beta", "mean", "slopes", "head_weights"])
+def test_a_model_is_refused_or_its_logits_are_finite(tensor):
+    frames = np.random.default_rng(0).integers(0, 256, (4, *MODEL.architecture.input_shape), np.uint8)
+    accepted = []
+    for size in (1e3, 1e12, 1e25, 1e33, 3e38):
+        with suppress(BitfleetError):
+            runtime = Runtime(patched(tensor_start(tensor), "<8f", *[size, -size] * 4))
+            accepted.append(size)
+            assert np.isfinite(runtime.run(frames)).all()
+    assert 1e3 in accepted and 3e38 not in accepted
 
 
 def test_a_changed_header_is_refused_or_runs():

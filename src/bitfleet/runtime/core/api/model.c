@@ -87,7 +87,8 @@ bf_status bf_check_model(const void *model, size_t model_bytes, bf_shape *shape,
     if (preface_bytes(file)) memcpy(fingerprint, file + BF_ENVELOPE_BYTES, sizeof *fingerprint);
     if (shape->body == BF_BODY_INT8 && !bf_int8_values_are_valid((const uint32_t *)(file + geometry->layout.body)))
         return BF_BAD_VALUE;
-    return values_are_valid(file, model_bytes, geometry) ? BF_OK : BF_BAD_VALUE;
+    if (!values_are_valid(file, model_bytes, geometry)) return BF_BAD_VALUE;
+    return bf_logits_stay_finite(file, shape, geometry) ? BF_OK : BF_BAD_VALUE;
 }
 
 bf_status bf_read_shape(const void *model, size_t model_bytes, bf_shape *shape) {

@@ -1,5 +1,5 @@
 /* lora: Elastic Edge's low-rank adapter on the head (Eq. 5-12). No gradient enters the binary layers. */
-#include "methods/lora.h"
+#include "methods/lora_losses.h"
 
 #include "model/files.h"
 

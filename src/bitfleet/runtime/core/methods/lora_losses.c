@@ -1,6 +1,6 @@
 /* The gradients of lora's losses. adaptation/adapter_losses.py states the losses themselves. */
 #include "engine/elementary.h"
-#include "methods/lora.h"
+#include "methods/lora_losses.h"
 #include "methods/losses.h"
 
 #include <math.h>

@@ -15,6 +15,8 @@ bf_status bf_open_envelope(const void *file, size_t file_bytes, uint32_t magic, 
 /* These read floats at any alignment. */
 int bf_all_finite(const void *floats, size_t count);
 int bf_none_negative(const void *floats, size_t count);
+/* For a model file whose values are finite, and whose variances are not negative. */
+int bf_logits_stay_finite(const uint8_t *file, const bf_shape *shape, const bf_geometry *geometry);
 
 /* A file states its `fingerprint`. Before version 3, it is the checksum without labels and metadata. */
 bf_status bf_check_model(const void *model, size_t model_bytes, bf_shape *shape, bf_geometry *geometry,

@@ -1,6 +1,6 @@
-/* lora's state, shared by the method (lora.c) and its losses (lora_losses.c). */
-#ifndef BITFLEET_LORA_H
-#define BITFLEET_LORA_H
+/* The losses of lora, and the state that they read. */
+#ifndef BITFLEET_LORA_LOSSES_H
+#define BITFLEET_LORA_LOSSES_H
 
 #include "methods/augmentation.h"
 #include "methods/learner.h"
