@@ -67,6 +67,11 @@ def test_odd_binary_networks_give_the_native_bits(same_bits, odd_architecture):
     same_bits([(model, "ema-norm", noise(model.architecture.input_shape)) for model in models])
 
 
+def test_int8_networks_give_the_native_bits(same_bits, int8_tools):
+    cases = map(int8_tools.model_and_shifted_frames, range(12))
+    same_bits([(model, "prior-norm", frames) for model, frames in cases])
+
+
 @pytest.mark.parametrize("fit", ["whole", "crop"])
 def test_frames_of_any_size_are_fitted_as_in_python(node, tmp_path, model_path, fit):
     save_model(replace(load_model(model_path), fit=fit), tmp_path / "model.bfm")

@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from bitfleet.data.cache_folder import cache_folder
+from bitfleet.device_profiles.int8_profiler import make_int8_plan
 from bitfleet.device_profiles.probe_plan import encode_plan, make_plan
 from bitfleet.errors import BitfleetError
 from bitfleet.exporter.c_check import check_frames, failure
@@ -63,7 +64,7 @@ def web_files(model: AnyModel, method: str, title: str) -> dict[str, bytes]:
     model_file = encode_model(replace(model, metadata={}))
     method = Runtime(model_file, method).method  # which refuses one that the model cannot run
     files = {path.name: path.read_bytes() for path in sorted(PAGE.iterdir())}
-    plan = np.array(encode_plan(make_plan()), "<u2").tobytes()
+    plan = np.array(encode_plan([*make_plan(), *make_int8_plan(for_a_board=True)]), "<u2").tobytes()
     files |= {"bitfleet.wasm": engine(), "model.bfm": model_file, "probe-plan.bin": plan}
     key = f"{hashlib.sha256(model_file).hexdigest()[:16]} {method}"  # under which a browser keeps its state
     site = {"title": title, "method": method, "key": key, "files": list(files)}

@@ -7,11 +7,6 @@ import { setUpSheet } from "./sheet.js";
 
 const MOST_LESSONS_A_HOLD = 10;
 const NEWEST_FRAME_WEIGHT = 0.4; // in the shares that are shown, which would otherwise flicker
-const HINTS = {
-  first:
-    "Fill the picture with an object. Hold “teach new” for a few seconds, and turn the object meanwhile.",
-  usual: "Wrong answer? Tap the right class. Hold it to teach more views.",
-};
 
 let session, runtime, pictures;
 let shares = [];
@@ -22,14 +17,15 @@ function listClasses() {
   while (rows.length > labels.length) rows[labels.length].remove();
   labels.forEach((label, index) => {
     const row = rows[index] ?? $("classes").appendChild(newRow(index));
-    const [name, tally, visits] = row.children;
+    const [name, visits, tally] = row.children;
     const taught = lessons.filter((each) => each === label).length;
     setText(name, label);
     setText(tally, taught ? counted(taught, "lesson") : "");
     setText(visits, counted(session.visits.get(label) ?? 0, "visit"));
     row.hidden = index < session.site.placeholders && !taught;
   });
-  $("hint").textContent = [...rows].every((row) => row.hidden) ? HINTS.first : HINTS.usual;
+  $("hint").hidden = [...rows].every((row) => row.hidden);
+  $("first-hint").hidden = !$("hint").hidden;
   $("undo").disabled = !session.canUndo;
   let number = 1;
   while (labels.includes(`Object ${number}`)) number++;
@@ -110,8 +106,8 @@ function teachWith(button, labelOf) {
     }
     label = runtime.lessons.at(-1); // as the class spells it
     showEffect();
-    if (isFirst) $("classes").children[runtime.labels.indexOf(label)]?.scrollIntoView({ block: "nearest" });
     say(`${counted(++count, "lesson")} of ${named(label)}.`);
+    if (isFirst) $("classes").children[runtime.labels.indexOf(label)]?.scrollIntoView({ block: "nearest" });
     navigator.vibrate?.(10);
     return !pictures.isStill && count < MOST_LESSONS_A_HOLD;
   });

@@ -61,7 +61,7 @@ typedef struct bf_int8_kernels {
 const bf_int8_kernels *bf_find_int8_kernels(bf_kernels_id id);
 
 extern const bf_int8_kernels bf_int8_scalar, bf_int8_avx2, bf_int8_avx_vnni, bf_int8_avx512, bf_int8_neon,
-    bf_int8_neon_dot;
+    bf_int8_neon_dot, bf_int8_simd128;
 
 static inline size_t bf_round_up(size_t count, size_t unit) { return (count + unit - 1) / unit * unit; }
 

@@ -199,6 +199,8 @@ const bf_int8_kernels *bf_find_int8_kernels(bf_kernels_id id) {
     case BF_KERNELS_NEON: return getauxval(AT_HWCAP) & 1ul << 20 /* asimddp */ ? &bf_int8_neon_dot : &bf_int8_neon;
 #elif defined(BF_HAS_NEON)
     case BF_KERNELS_NEON: return &bf_int8_neon;
+#elif defined(BF_HAS_SIMD128)
+    case BF_KERNELS_SIMD128: return &bf_int8_simd128;
 #endif
     default: return &bf_int8_scalar;
     }
