@@ -16,3 +16,4 @@ def _defined_in(header: Path, prefix: str) -> SimpleNamespace:
 
 RULE = _defined_in(_CORE / "model" / "prior_rule.h", "BF_RULE_")
 LESSON = _defined_in(_CORE / "lessons" / "lesson_constants.h", "BF_LESSON_")
+BACKDROP = _defined_in(_CORE / "lessons" / "backdrop_constants.h", "BF_BACKDROP_")

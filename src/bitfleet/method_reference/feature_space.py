@@ -2,7 +2,7 @@
 
 import math
 import struct
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +15,7 @@ VALUES_AN_AXIS = 4  # few images show few axes truly, and few features have few
 EVENNESS = 2  # added to each axis's variance, in units of the mean variance, so that whitening is mild
 LEAST_WEIGHT = 0.01  # of an axis; the rounding of the axes is smaller than this
 LEAST_SIMILARITY = 0.25  # of a lesson to itself, as a share of a source image's
-_HEADER, _VERSION = struct.Struct("<IIff"), 1
+_HEADER, _VERSION = struct.Struct("<IIffI"), 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +27,7 @@ class FeatureSpace:
     axes: NDArray[np.int8]  # [axes, features]: along which source images vary most
     lead: float  # of the top logit over the mean one
     least_similarity: float
+    backdrop: bytes = b""  # the pictures that lessons of nothing have left, one after another
 
     @classmethod
     def measure(cls, features: Floats, logits: Floats) -> "FeatureSpace":
@@ -58,15 +59,22 @@ class FeatureSpace:
         """A model from before lessons has no section, and compares plain features."""
         if not section:
             return cls.plain(width)
-        _, rank, lead, least_similarity = _HEADER.unpack_from(section)
+        version, rank, lead, least_similarity, backdrop_bytes = _HEADER.unpack_from(section)
+        backdrop = section[len(section) - backdrop_bytes :]
+        if version == 0:
+            return replace(cls.plain(width), backdrop=backdrop)
         values = np.frombuffer(section, "<f4", width + rank, _HEADER.size)
         axes = np.frombuffer(section, np.int8, rank * width, _HEADER.size + values.nbytes)
-        return cls(values[:width], values[width:], axes.reshape(rank, width), lead, least_similarity)
+        return cls(
+            values[:width], values[width:], axes.reshape(rank, width), lead, least_similarity, backdrop
+        )
 
     def encode(self) -> bytes:
-        header = _HEADER.pack(_VERSION, len(self.axes), self.lead, self.least_similarity)
+        version = _VERSION if self.centre.any() else 0  # the plain space stays apart from a measured one
+        header = _HEADER.pack(version, len(self.axes), self.lead, self.least_similarity, len(self.backdrop))
         values = np.append(self.centre, self.shrinkage).astype("<f4")
-        return (header + values.tobytes() + self.axes.tobytes()).ljust(section_bytes(len(self.centre)), b"\0")
+        space = header + values.tobytes() + self.axes.tobytes()
+        return (space.ljust(section_bytes(len(self.centre)), b"\0") if version else header) + self.backdrop
 
     def weighed(self, offsets: NDArray[np.float64]) -> NDArray[np.float64]:
         """For features less the centre: their product with others' is the similarity."""

@@ -15,6 +15,7 @@ _LEAST_RIDGE = 1e-12
 class Lesson(NamedTuple):
     label: str | None  # None: the frame shows nothing
     features: Floats
+    picture: bytes = b""  # of the backdrop, if it shows one that was new
 
 
 class Head(NamedTuple):

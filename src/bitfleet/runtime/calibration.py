@@ -18,7 +18,7 @@ from bitfleet.model.network import Floats
 from bitfleet.model.prior_rule import head_scale, rule_tables, with_logits_scaled
 from bitfleet.ordinary import OrdinaryModel
 from bitfleet.runtime.frames import Images, as_frames
-from bitfleet.runtime.heads import head_of
+from bitfleet.runtime.heads import feature_space_of, head_of
 from bitfleet.runtime.native import aligned_bytes, check, ffi, floats, lib
 from bitfleet.runtime.runtime import Runtime
 
@@ -84,7 +84,8 @@ def ready_for_lessons(model: Calibrated, frames: Images) -> Calibrated:
     """The model with its feature space, measured on source images."""
     chosen = np.sort(np.random.default_rng(0).permutation(len(frames))[:FEATURE_SPACE_IMAGES])
     features = Runtime(model, UNADAPTED, lessons=0).features(frames[chosen])
-    return replace(model, lessons=FeatureSpace.measure(features, head_of(model).logits(features)).encode())
+    space = FeatureSpace.measure(features, head_of(model).logits(features))
+    return replace(model, lessons=replace(space, backdrop=feature_space_of(model).backdrop).encode())
 
 
 def image_moments(model: Model, images: ArrayLike) -> Floats:

@@ -15,6 +15,8 @@ from bitfleet.ordinary import OrdinaryModel
 from bitfleet.ordinary.head import split_head
 from bitfleet.ordinary.network import Layer
 
+MOST_PICTURES = 16  # of backdrops in a model; each costs every frame a comparison
+
 
 def head_of(model: AnyModel) -> Head:
     if isinstance(model, Model):
@@ -35,7 +37,19 @@ def with_lessons(model: AnyModel, lessons: Sequence[Lesson], source: AnyModel | 
         return model
     head = taught_head(head_of(source or model), feature_space_of(model), lessons, head_of(model))
     taught = _binary_with(head, model) if isinstance(model, Model) else _ordinary_with(head, model)
+    if pictures := [lesson.picture for lesson in lessons if lesson.picture]:
+        known = feature_space_of(model).backdrop + b"".join(pictures)
+        taught = with_backdrop(taught, known[-MOST_PICTURES * len(pictures[0]) :])
     return replace(taught, metadata=model.metadata | {"lessons": taught_lessons(model) + len(lessons)})
+
+
+def with_backdrop(model: AnyModel, pictures: bytes) -> AnyModel:
+    space = feature_space_of(model)
+    return (
+        model
+        if pictures == space.backdrop
+        else replace(model, lessons=replace(space, backdrop=pictures).encode())
+    )
 
 
 def taught_lessons(model: AnyModel) -> int:

@@ -8,12 +8,19 @@ from typing import NamedTuple
 import numpy as np
 
 from bitfleet.errors import BitfleetError, quoted
+from bitfleet.method_reference.constants import BACKDROP
 from bitfleet.method_reference.lessons import Lesson
 from bitfleet.method_reference.tables import Floats
 from bitfleet.runtime.native import lib
 from bitfleet.runtime.state_parts import state_parts
 
-_FIELDS = [("label", f"S{lib.BF_LABEL_BYTES}"), ("index", "<u4"), ("presence", "<f4"), ("scale", "<f4")]
+_FIELDS = [
+    ("label", f"S{lib.BF_LABEL_BYTES}"),
+    ("index", "<u4"),
+    ("presence", "<f4"),
+    ("picture", "<u4"),
+    ("scale", "<f4"),
+]
 _HEADER = struct.Struct("<II")
 
 
@@ -43,7 +50,7 @@ class SavedLessons(NamedTuple):
 
     body_hash: int | None = None
     number: int = 0
-    records: bytes = b""
+    records: bytes = b""  # and then the backdrop, if there is one
 
     @classmethod
     def in_state(cls, state: bytes) -> "SavedLessons":
@@ -56,9 +63,13 @@ class SavedLessons(NamedTuple):
     def decode(self, labels: Sequence[str], centre: Floats) -> list[Lesson]:
         """With the labels and the feature space's centre of such a model."""
         record, lessons = np.dtype([*_FIELDS, ("values", "i1", len(centre))], align=True), []
-        for label, index, _, scale, values in np.frombuffer(self.records, record):
+        records = np.frombuffer(self.records, record, self.number)
+        backdrop, cells = self.records[records.nbytes :], BACKDROP.SIDE**2
+        # For each channel, the pictures' cells are followed by two bytes for each edge.
+        channels = len(backdrop) // (BACKDROP.PICTURES * cells + 4 * (cells - BACKDROP.SIDE))
+        for label, index, _, slot, scale, values in records:
             name = label.partition(b"\0")[0].decode(errors="replace")
-            lessons.append(
-                Lesson(name or (None if index == lib.BF_NOTHING else labels[index]), centre + scale * values)
-            )
+            name = name or (None if index == lib.BF_NOTHING else labels[index])
+            picture = backdrop[(slot - 1) * cells * channels : slot * cells * channels] if slot else b""
+            lessons.append(Lesson(name, centre + scale * values, picture))
         return lessons

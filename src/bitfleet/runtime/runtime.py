@@ -2,6 +2,7 @@
 
 import math
 import threading
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -44,6 +45,7 @@ from bitfleet.runtime.rule_state import (
 )
 from bitfleet.runtime.settings import read_settings
 from bitfleet.runtime.state_file import read_state
+from bitfleet.runtime.visits import Visit
 
 if TYPE_CHECKING:
     from bitfleet.data.dataset import Fit
@@ -150,6 +152,7 @@ class Runtime:
         self.lock = threading.Lock()
         self.fingerprint: int = lib.bf_fingerprint(self.handle)  # what ties states and reports to this model
         self._last_step = threading.local()
+        self._visit = ffi.new("bf_visit *")
         if state is not None:
             self.load_state(state)
 
@@ -193,8 +196,17 @@ class Runtime:
             logits = np.empty(self.classes, _FLOAT32)
             if lib.bf_step(self.handle, ffi.from_buffer(_BYTES, image), ffi.from_buffer(_FLOATS, logits)):
                 raise take_failure()
-            self._last_step.recognised = lib.bf_recognised(self.handle)
+            self._note_step()
         return logits
+
+    def _note_step(self) -> None:
+        own = self._last_step
+        own.recognised, own.visit = lib.bf_recognised(self.handle), self._ended_visit()
+
+    def _ended_visit(self) -> Visit | None:
+        if not lib.bf_finished_visit(self.handle, visit := self._visit):
+            return None
+        return Visit(visit.first, visit.last, self.labels[visit.label], visit.confidence)
 
     @property
     def recognised(self) -> bool:
@@ -204,6 +216,37 @@ class Runtime:
         """
         with self.lock:
             return bool(getattr(self._last_step, "recognised", lib.bf_recognised(self.handle)))
+
+    @property
+    def finished_visit(self) -> Visit | None:
+        """The visit that this thread's last step ended, if any."""
+        return getattr(self._last_step, "visit", None)
+
+    def visits(
+        self,
+        frames: Iterable[ArrayLike],
+        least_frames: int = lib.BF_VISIT_FRAMES,
+        gap: int = lib.BF_VISIT_GAP,
+    ) -> Iterator[Visit]:
+        """Steps through the frames, and gives each visit as it ends. Their end ends the last one.
+
+        A visit has `least_frames` recognised frames or more, and `gap` others in a row end it.
+        """
+        if not all(isinstance(count, int) and 1 <= count < 2**31 for count in (least_frames, gap)):
+            raise BitfleetError(
+                f"a visit's frames and gap are whole numbers from 1, not {least_frames!r} and {gap!r}"
+            )
+        with self.lock:
+            lib.bf_time_visits(self.handle, least_frames, gap)
+        for frame in frames:
+            self.step(frame)
+            if visit := self.finished_visit:
+                yield visit
+        with self.lock:
+            lib.bf_end_visit(self.handle)
+            visit = self._ended_visit()
+        if visit:
+            yield visit
 
     def run(
         self,
@@ -229,7 +272,7 @@ class Runtime:
                 reports = _pointer("bf_work[]", work, part), _pointer("uint64_t[]", nanoseconds, part)
                 if lib.bf_host_run(self.handle, *arrays, *reports, _pointer("uint8_t[]", recognised, part)):
                     raise take_failure()
-                self._last_step.recognised = lib.bf_recognised(self.handle)
+                self._note_step()
         return logits
 
     def predict(self, images: ArrayLike) -> Floats:

@@ -90,13 +90,17 @@ bf_status bf_step(bf_runtime *runtime, const uint8_t *image, float *logits) {
     if (!runtime || !image || !logits) return BF_BAD_ARGUMENT;
     runtime->work = (bf_work){0};
     runtime->lessons.awaits_frame = bf_lesson_count(runtime) > 0;
+    bf_scene scene = runtime->backdrop.scene = bf_judge_scene(runtime, image);
     runtime->method->step(runtime, image, logits);
     if (runtime->body_status != BF_OK) return runtime->body_status;
     if (bf_lesson_count(runtime) > 0) {
         bf_apply_lessons(runtime, logits);
         bf_recognise_taught(runtime, logits);
     }
+    if (scene != BF_OTHER_SCENE)
+        runtime->verdict.recognised = scene == BF_OCCUPIED_SCENE && fabsf(runtime->verdict.mean_logit) <= FLT_MAX;
     bf_count_frame(runtime);
+    bf_follow_visit(runtime, logits);
     return BF_OK;
 }
 
@@ -114,6 +118,8 @@ void bf_reset(bf_runtime *runtime) {
     bf_restart_state(runtime);
     bf_follow_state(runtime);
     bf_replay_lessons(runtime, 0);
+    bf_restart_backdrop(runtime);
+    bf_restart_visits(runtime);
 }
 
 int bf_recognised(const bf_runtime *runtime) { return runtime->verdict.recognised; }

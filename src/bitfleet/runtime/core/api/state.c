@@ -26,8 +26,13 @@ static size_t state_bytes_with(const bf_runtime *runtime, uint32_t lessons) {
     return bytes;
 }
 
-size_t bf_state_bytes(const bf_runtime *runtime) { return state_bytes_with(runtime, bf_lesson_count(runtime)); }
-size_t bf_most_state_bytes(const bf_runtime *runtime) { return state_bytes_with(runtime, bf_lesson_capacity(runtime)); }
+size_t bf_state_bytes(const bf_runtime *runtime) {
+    return state_bytes_with(runtime, bf_lesson_count(runtime)) + bf_saved_backdrop_bytes(runtime);
+}
+
+size_t bf_most_state_bytes(const bf_runtime *runtime) {
+    return state_bytes_with(runtime, bf_lesson_capacity(runtime)) + bf_most_backdrop_bytes(runtime);
+}
 
 static uint8_t *put(uint8_t *to, const void *from, size_t bytes) {
     return (uint8_t *)memcpy(to, from, bytes) + padded((uint32_t)bytes);
@@ -51,7 +56,7 @@ bf_status bf_save_state(const bf_runtime *runtime, void *state, size_t state_byt
         to = put(put(to, &named, sizeof named), runtime->arena + part->offset, part->bytes);
     }
     part_header lessons = {BF_LESSONS_PART, BF_LESSONS_VERSION, BF_BYTES,
-                           bf_saved_lessons_bytes(runtime, bf_lesson_count(runtime))};
+                           bf_saved_lessons_bytes(runtime, bf_lesson_count(runtime)) + bf_saved_backdrop_bytes(runtime)};
     bf_save_lessons(runtime, put(to, &lessons, sizeof lessons));
     bf_seal(state, bf_state_bytes(runtime), BF_STATE_MAGIC, BF_STATE_VERSION);
     return BF_OK;

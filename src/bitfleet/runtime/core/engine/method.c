@@ -5,10 +5,15 @@
 
 #include <string.h>
 
+void bf_judge_frame(bf_runtime *runtime, const float *logits) {
+    bf_recognise(runtime, logits);
+    if (runtime->backdrop.scene == BF_EMPTY_SCENE) runtime->verdict.presence = runtime->verdict.weight = 0;
+}
+
 void bf_observe_and_update(bf_runtime *runtime, const uint8_t *image, float *logits) {
     bf_forward(runtime, image, runtime->observed_norms, NULL, logits);
     if (runtime->body_status != BF_OK) return;
-    bf_recognise(runtime, logits);
+    bf_judge_frame(runtime, logits);
     if (runtime->method->update) runtime->method->update(runtime, logits);
 }
 

@@ -24,12 +24,14 @@ struct bf_method {
     void (*migrate)(bf_runtime *runtime, const bf_saved *saved);
     /* Renews whatever follows from the state, after a reset or a load. The norms are folded afterwards. */
     void (*restore)(bf_runtime *runtime);
-    /* Predicts, calls bf_recognise, then adapts. */
+    /* Predicts, calls bf_judge_frame, then adapts. */
     void (*step)(bf_runtime *runtime, const uint8_t *image, float *logits);
     /* Of a statistics method: learns from the moments of the last observed pass, which it may overwrite. */
     void (*update)(bf_runtime *runtime, const float *logits);
 };
 
+/* bf_recognise, except that a frame of the taught backdrop shows nothing, and so teaches nothing. */
+void bf_judge_frame(bf_runtime *runtime, const float *logits);
 /* The step of a statistics method: one observed pass, then its `update`. */
 void bf_observe_and_update(bf_runtime *runtime, const uint8_t *image, float *logits);
 

@@ -25,6 +25,7 @@ static bf_status plan(bf_runtime *runtime, int trained_blocks) {
     bf_plan_taps(runtime);
     bf_plan_recognition(runtime);
     bf_plan_lessons(runtime);
+    bf_plan_visits(runtime);
 
     uint64_t model_bytes = runtime->config.weights_in_flash ? 0 : runtime->geometry.layout.text;
     memory->items[BF_WEIGHTS] += model_bytes;

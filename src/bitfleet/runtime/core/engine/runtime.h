@@ -5,7 +5,7 @@
 #include "binary/workspace.h"
 
 #define BF_NORM_EPSILON 1e-5f
-#define BF_CONTROL_BYTES 3712 /* reserved for bf_control, whatever the size of a pointer */
+#define BF_CONTROL_BYTES 3840 /* reserved for bf_control, whatever the size of a pointer */
 #define BF_MAX_STATE_PARTS 32
 
 /* The model's tensors, where they lie. Per-channel arrays hold all norms: see `norm_start`. */
@@ -91,6 +91,26 @@ typedef struct bf_lessons {
     float *similarities, own_similarity, *targets, *solved;
 } bf_lessons;
 
+/* A frame beside the backdrop that was taught as nothing. */
+typedef enum bf_scene { BF_OTHER_SCENE, BF_EMPTY_SCENE, BF_OCCUPIED_SCENE } bf_scene;
+
+/* See lessons/pictures.h. */
+typedef struct bf_backdrop {
+    const uint8_t *given; /* the model's pictures */
+    uint32_t given_count;
+    bf_scene scene; /* of the last step */
+    uint8_t *taught, *frame;
+    int16_t *followed;
+} bf_backdrop;
+
+typedef struct bf_visits {
+    uint32_t least_frames, gap, next_frame;
+    uint32_t frames, classes; /* of the present visit, and so of its `totals` of probability */
+    float *totals;
+    bf_visit visit;
+    int has_ended;
+} bf_visits;
+
 typedef struct bf_timer {
     bf_clock clock;
     void *context;
@@ -135,6 +155,8 @@ struct bf_runtime {
     bf_recognition recognition;
     bf_verdict verdict;
     bf_lessons lessons;
+    bf_backdrop backdrop;
+    bf_visits visits;
 
     bf_state_part *state_parts; /* NULL in bf_plan_memory */
     int state_part_count;
@@ -228,6 +250,13 @@ typedef struct bf_trace {
 
 /* Leaves `pooled`, `features` and the moments of the first `observed_norms` norms. */
 void bf_run_binary_body(bf_runtime *runtime, const uint8_t *image, int observed_norms, const bf_trace *trace);
+
+/* ---- visits.c ---- */
+
+void bf_plan_visits(bf_runtime *runtime);
+void bf_restart_visits(bf_runtime *runtime);
+/* Once the verdict is final. */
+void bf_follow_visit(bf_runtime *runtime, const float *logits);
 
 /* ---- predict.c ---- */
 

@@ -22,6 +22,8 @@ extern "C" {
 #define BF_AMPLE_LESSONS 256
 #define BF_MAX_LESSONS 4096
 #define BF_MAX_NEW_CLASSES 32
+#define BF_VISIT_FRAMES 3 /* recognised ones, at least, in a visit */
+#define BF_VISIT_GAP 8    /* unrecognised frames in a row end it */
 #define BF_LABEL_BYTES 64     /* of a new class, with the NUL */
 #define BF_NOTHING 0xFFFFFFFF /* in place of a lesson's class */
 
@@ -197,7 +199,22 @@ const char *bf_label(const bf_runtime *runtime, uint32_t index);
 /* The first of the largest. */
 uint32_t bf_top_class(const float *logits, uint32_t classes);
 
-/* ---- Lessons, which train an adapter on the head. They hold no image. ---- */
+/* ---- Visits: one answer for each stay of an object ---- */
+
+typedef struct bf_visit {
+    uint32_t first, last; /* its recognised frames, counted from bf_open or bf_reset */
+    uint32_t label;       /* the class with the highest mean probability */
+    float confidence;     /* that mean */
+} bf_visit;
+
+/* 1 if the last bf_step or bf_end_visit ended a visit, which it then gives. */
+int bf_finished_visit(const bf_runtime *runtime, bf_visit *visit);
+/* For the end of a video: ends the present visit at once. */
+void bf_end_visit(bf_runtime *runtime);
+/* For a camera of another pace: replaces BF_VISIT_FRAMES and BF_VISIT_GAP. */
+void bf_time_visits(bf_runtime *runtime, uint32_t least_frames, uint32_t gap);
+
+/* ---- Lessons, which train an adapter on the head. They keep no frame. ---- */
 
 /* The image shows the class `label` (UTF-8), or with NULL nothing. A label that no class has adds a class, and
  * a logit. A lesson that is refused, as with BF_LESSONS_FULL, changes nothing. */

@@ -2,13 +2,15 @@
 #include "lessons/lessons.h"
 
 #include "engine/recognition.h"
+#include "lessons/pictures.h"
 #include "model/files.h"
 
 /* A model's section on lessons starts with this. Then come the source's mean features, each axis's shrinkage,
- * and the axes. A model from before lessons has no such section. */
+ * and the axes, which version 0 lacks. Pictures of the backdrop end it. A model may have no such section. */
 typedef struct section_header {
     uint32_t version, axis_count;
     float lead, least_similarity;
+    uint32_t backdrop_bytes;
 } section_header;
 
 enum { SECTION_VERSION = 1, MOST_AXES = 256 };
@@ -19,6 +21,7 @@ void bf_plan_lessons(bf_runtime *runtime) {
     bf_lessons *self = &runtime->lessons;
     uint64_t capacity = (uint64_t)runtime->memory.lessons, width = (uint64_t)runtime->geometry.features;
     uint64_t classes = runtime->shape->classes + BF_MAX_NEW_CLASSES;
+    bf_plan_backdrop(runtime);
     if (capacity == 0) return;
     self->list = bf_reserve(runtime, BF_LESSONS, capacity * bf_lesson_bytes(runtime));
     self->factor = reserve(runtime, capacity * (capacity + 1) / 2);
@@ -44,7 +47,12 @@ bf_status bf_open_lessons(bf_runtime *runtime) {
     if (bytes == 0) return BF_OK;
     if (bytes < sizeof header) return BF_WRONG_LENGTH;
     memcpy(&header, runtime->model.lessons, sizeof header);
-    if (header.version != SECTION_VERSION) return BF_WRONG_VERSION;
+    if (header.version > SECTION_VERSION) return BF_WRONG_VERSION;
+    if (header.backdrop_bytes > bytes - sizeof header) return BF_WRONG_LENGTH;
+    bytes -= header.backdrop_bytes;
+    runtime->backdrop.given = runtime->model.lessons + bytes;
+    runtime->backdrop.given_count = header.backdrop_bytes / bf_picture_bytes(runtime->shape);
+    if (header.version == 0) return BF_OK;
     if (header.axis_count > MOST_AXES ||
         bytes < sizeof header + (width + header.axis_count) * sizeof(float) + header.axis_count * width)
         return BF_WRONG_LENGTH;
@@ -117,6 +125,7 @@ bf_status bf_teach(bf_runtime *runtime, const uint8_t *image, const char *label)
     lesson->presence = look_at(runtime, image);
     if (runtime->body_status != BF_OK) return runtime->body_status;
     if (!bf_keep_features(runtime, lesson)) return BF_BAD_VALUE;
+    if (!label) lesson->picture = bf_keep_picture(runtime, image);
     bf_extend_adapter(runtime);
     return BF_OK;
 }
@@ -124,6 +133,7 @@ bf_status bf_teach(bf_runtime *runtime, const uint8_t *image, const char *label)
 bf_status bf_undo_lesson(bf_runtime *runtime) {
     if (!runtime) return BF_BAD_ARGUMENT;
     if (bf_lesson_count(runtime) == 0) return BF_NO_SUCH_LESSON;
+    if (bf_lesson_at(runtime, bf_lesson_count(runtime) - 1)->picture) bf_restart_backdrop(runtime);
     bf_replay_lessons(runtime, bf_lesson_count(runtime) - 1);
     return BF_OK;
 }
@@ -135,6 +145,7 @@ bf_status bf_forget(bf_runtime *runtime, const char *label) {
         if (bf_lesson_class(runtime, number) != index)
             memmove(bf_lesson_at(runtime, kept++), bf_lesson_at(runtime, number), bf_lesson_bytes(runtime));
     if (kept == bf_lesson_count(runtime)) return BF_NO_SUCH_LESSON;
+    if (!label) bf_restart_backdrop(runtime);
     bf_replay_lessons(runtime, kept);
     return BF_OK;
 }

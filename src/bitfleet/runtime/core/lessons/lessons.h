@@ -9,7 +9,7 @@
 #include "engine/runtime.h"
 #include "lessons/lesson_constants.h"
 
-#define BF_LESSONS_PART "lessons" /* in a saved state: the body's hash, a count, then the lessons */
+#define BF_LESSONS_PART "lessons" /* in a saved state: the body's hash, a count, the lessons, the backdrop */
 #define BF_LESSONS_VERSION 1
 #define BF_LARGEST_FEATURE 1e9f /* so that no similarity overflows */
 
@@ -19,6 +19,7 @@ typedef struct bf_lesson {
     char label[BF_LABEL_BYTES];
     uint32_t index; /* of the class, or BF_NOTHING */
     float presence; /* of the frame, as the model judged it */
+    uint32_t picture; /* 1 + the slot of the backdrop that it showed; else 0 */
     float scale;
     int8_t values[]; /* times `scale`: the features less the source's mean */
 } bf_lesson;
@@ -52,6 +53,20 @@ void bf_save_lessons(const bf_runtime *runtime, uint8_t *to);
 int bf_has_same_body(const bf_runtime *runtime, const bf_saved_part *part);
 bf_status bf_check_saved_lessons(const bf_runtime *runtime, const bf_saved_part *part);
 void bf_load_lessons(bf_runtime *runtime, const bf_saved_part *part);
+
+/* ---- backdrop.c ---- */
+
+void bf_plan_backdrop(bf_runtime *runtime);
+/* Forgets how the backdrop has changed since it was taught. */
+void bf_restart_backdrop(bf_runtime *runtime);
+bf_scene bf_judge_scene(bf_runtime *runtime, const uint8_t *image);
+/* For a new lesson of nothing: its `picture`, which is 0 if the backdrop is known already. */
+uint32_t bf_keep_picture(bf_runtime *runtime, const uint8_t *image);
+/* A state holds the backdrop only where there is one. `to` has been zeroed. */
+uint32_t bf_most_backdrop_bytes(const bf_runtime *runtime);
+uint32_t bf_saved_backdrop_bytes(const bf_runtime *runtime);
+void bf_save_backdrop(const bf_runtime *runtime, uint8_t *to);
+void bf_load_backdrop(bf_runtime *runtime, const uint8_t *from);
 
 /* ---- adapter.c ---- */
 

@@ -2,6 +2,7 @@
 #include "lessons/lessons.h"
 
 #include "engine/elementary.h"
+#include "lessons/backdrop_constants.h"
 
 /* FNV-1a by words, since a checksum by bytes would double the time that opening takes. */
 static uint32_t mixed_in(uint32_t hash, const void *words, size_t bytes) {
@@ -48,6 +49,7 @@ void bf_save_lessons(const bf_runtime *runtime, uint8_t *to) {
     saved_header header = {bf_body_hash(runtime), bf_lesson_count(runtime)};
     memcpy(to, &header, sizeof header);
     if (header.count > 0) memcpy(to + sizeof header, runtime->lessons.list, header.count * bf_lesson_bytes(runtime));
+    bf_save_backdrop(runtime, to + bf_saved_lessons_bytes(runtime, header.count));
 }
 
 int bf_has_same_body(const bf_runtime *runtime, const bf_saved_part *part) {
@@ -70,13 +72,16 @@ bf_status bf_check_saved_lessons(const bf_runtime *runtime, const bf_saved_part 
     if (part->version != BF_LESSONS_VERSION) return BF_WRONG_VERSION;
     uint32_t count = header_of(part).count, new_classes = 0;
     if (count > 0 && !bf_has_same_body(runtime, part)) return BF_OTHER_MODEL;
-    if (count > BF_MAX_LESSONS || part->bytes != bf_saved_lessons_bytes(runtime, count)) return BF_WRONG_LENGTH;
+    if (count > BF_MAX_LESSONS) return BF_WRONG_LENGTH;
+    uint32_t rest = part->bytes - bf_saved_lessons_bytes(runtime, count);
+    if (rest != 0 && rest != bf_most_backdrop_bytes(runtime)) return BF_WRONG_LENGTH;
     if (count > bf_lesson_capacity(runtime)) return BF_LESSONS_FULL;
     for (uint32_t number = 0; number < count; number++) {
         bf_lesson lesson;
         memcpy(&lesson, saved_lesson(runtime, part, number), sizeof lesson);
         int has_class = lesson.label[0] || lesson.index == BF_NOTHING || lesson.index < runtime->shape->classes;
         if (lesson.label[BF_LABEL_BYTES - 1] || !has_class || !isfinite(lesson.presence) ||
+            lesson.picture > (rest ? BF_BACKDROP_PICTURES : 0) ||
             !(lesson.scale >= 0 && lesson.scale <= BF_LARGEST_FEATURE / (INT8_MAX - 1)))
             return BF_BAD_VALUE;
         new_classes += (uint32_t)starts_new_class(runtime, part, number);
@@ -87,5 +92,8 @@ bf_status bf_check_saved_lessons(const bf_runtime *runtime, const bf_saved_part 
 void bf_load_lessons(bf_runtime *runtime, const bf_saved_part *part) {
     uint32_t count = header_of(part).count;
     if (count > 0) memcpy(runtime->lessons.list, saved_lesson(runtime, part, 0), count * bf_lesson_bytes(runtime));
+    bf_restart_backdrop(runtime);
+    if (part && part->bytes > bf_saved_lessons_bytes(runtime, count))
+        bf_load_backdrop(runtime, (const uint8_t *)saved_lesson(runtime, part, count));
     bf_replay_lessons(runtime, count);
 }

@@ -68,7 +68,7 @@ void bf_restore_statistics(bf_runtime *runtime) {
 
 /* Over other statistics, the gradient methods keep their published form. */
 int bf_frame_teaches(bf_runtime *runtime, const float *logits) {
-    bf_recognise(runtime, logits);
+    bf_judge_frame(runtime, logits);
     return runtime->verdict.presence > 0 || bf_learner_of(runtime)->statistics != &bf_prior_norm;
 }
 

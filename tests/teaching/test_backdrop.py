@@ -1,0 +1,123 @@
+"""Frames taught as nothing, and visits."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from bitfleet import BitfleetError, Runtime
+from bitfleet.method_reference.backdrop import edges_of, judge_scene, picture_of
+from bitfleet.model_files import encode_model
+from bitfleet.runtime.heads import feature_space_of
+
+MODELS = [Path(__file__).parents[1] / f"released/version-2/{name}.bfm" for name in ("binary", "ordinary")]
+either_family = pytest.mark.parametrize("model", MODELS, ids=["binary", "ordinary"])
+
+
+def room(seed):
+    coarse = np.random.default_rng(seed).integers(70, 220, (6, 8, 3), dtype=np.uint8)
+    return np.array(Image.fromarray(coarse).resize((160, 120), Image.Resampling.NEAREST))
+
+
+def visited(scene, left=50):
+    frame = scene.copy()
+    frame[35:85, left : left + 45] = 15
+    frame[50:65, left + 10 : left + 30] = 250
+    return frame
+
+
+def filmed(frames, light=1.0, seed=0):
+    frames = np.asarray(frames) * np.reshape(light, (-1, 1, 1, 1))
+    return (frames + np.random.default_rng(seed).normal(0, 3, frames.shape)).clip(0, 255).astype(np.uint8)
+
+
+def taught(model, scene, method=None):
+    runtime = Runtime(model, method)
+    for frame in filmed([scene] * 5, seed=1):
+        runtime.teach(frame, None)
+    return runtime
+
+
+def flags(runtime, frames):
+    runtime.run(frames, recognised=(recognised := np.empty(len(frames), bool)))
+    return recognised
+
+
+@either_family
+@pytest.mark.parametrize("seed", range(3))
+def test_the_backdrop_stays_empty_through_dusk_and_a_parked_object_stays_an_object(model, seed):
+    scene, present = room(seed), np.repeat([False, True, False], [20, 200, 20])
+    frames = filmed([visited(scene) if shows else scene for shows in present], np.linspace(1, 0.35, 240))
+    np.testing.assert_array_equal(flags(taught(model, scene), frames), present)
+
+
+def test_a_shadow_that_creeps_in_is_followed():
+    scene, shade = room(0), np.ones((300, 120, 160, 1))
+    shade[:, 30:90, 40:120] = np.linspace(1, 0.4, 300)[:, None, None, None]
+    frames = filmed(scene * shade)
+    assert not flags(taught(MODELS[0], scene), frames).any()
+    assert flags(taught(MODELS[0], scene), frames[-1:]).all()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_library_judges_as_the_reference_does(seed):
+    runtime, rng, scene = Runtime(MODELS[1], "source"), np.random.default_rng(seed), room(seed)
+    height, width, _ = runtime.input_shape
+    scene = np.array(Image.fromarray(scene).resize((width, height), Image.Resampling.BILINEAR))
+    runtime.teach(scene, None)
+    assert feature_space_of(runtime.adapted_model()).backdrop == picture_of(scene).tobytes()
+    frames = np.repeat(scene[None], 150, 0).astype(float)
+    for frame in frames:
+        top, left, side = rng.integers([0, 0, 1], [20, 20, 12])
+        frame[top : top + side, left : left + side] *= rng.uniform(0.3, 1.3)
+    frames, pictures = filmed(frames), [edges_of(picture_of(scene))]
+    followed = np.zeros_like(pictures[0])
+    scenes = np.array([judge_scene(edges_of(picture_of(frame)), pictures, followed) for frame in frames])
+    assert min(np.sum(scenes == "empty"), np.sum(scenes == "occupied")) > 20
+    assert np.mean(flags(runtime, frames) == (scenes == "occupied")) > 0.98
+
+
+def test_empty_frames_teach_the_rule_nothing():
+    runtime = taught(MODELS[0], room(0))
+    runtime.run(filmed([room(0)] * 60, np.linspace(1, 0.4, 60)))
+    assert not runtime.rule_state().frames.any()
+
+
+@either_family
+def test_a_backdrop_is_saved_goes_into_a_model_and_can_be_taken_back(model):
+    scene, blank = room(0), Runtime(model).state_bytes()
+    frames, runtime = filmed([scene, visited(scene)] * 5), taught(model, scene)
+    before = runtime.state_bytes()
+    runtime.teach(visited(scene), None)
+    assert not flags(Runtime(model, state=runtime.state_bytes()), frames).any()
+    runtime.undo_lesson()
+    assert runtime.state_bytes() == before
+    carrying = Runtime(encode_model(runtime.with_own_lessons(runtime.model)), lessons=0)
+    for each in Runtime(model, state=before), carrying:
+        assert flags(each, frames).tolist() == [False, True] * 5
+    runtime.forget(None)
+    assert runtime.state_bytes() == blank
+
+
+def test_a_camera_that_has_moved_can_always_be_taught_again():
+    runtime = Runtime(MODELS[0])
+    for seed in range(7):
+        runtime.teach(scene := room(seed), None)
+        assert flags(runtime, filmed([scene, visited(scene)])).tolist() == [False, True]
+
+
+@either_family
+def test_each_visit_gets_one_answer(model):
+    # A flicker, a visit with a short gap in it, and one that lasts to the end.
+    present = np.repeat([0, 1, 0, 1, 0, 1, 0, 1], [5, 2, 10, 6, 7, 4, 8, 3])
+    frames = filmed([visited(room(0), 30 + at) if shows else room(0) for at, shows in enumerate(present)])
+    visits = list(taught(model, room(0)).visits(frames))
+    assert [visit[:2] for visit in visits] == [(17, 33), (42, 44)]
+    runtime = taught(model, room(0))
+    logits = runtime.run(frames)[17:34][present[17:34] == 1]
+    mean = (np.exp(logits) / np.exp(logits).sum(1, keepdims=True)).mean(0)
+    assert visits[0][2:] == (runtime.labels[mean.argmax()], pytest.approx(mean.max(), abs=1e-5))
+    assert len(list(taught(model, room(0)).visits(frames, least_frames=1, gap=1))) == 4
+    with pytest.raises(BitfleetError, match="whole numbers from 1"):
+        next(runtime.visits(frames, gap=0))
