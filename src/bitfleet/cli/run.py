@@ -19,7 +19,11 @@ def run_command(
         Path, typer.Argument(help="A .bfm file from `bitfleet search`, `import` or `simulate`.")
     ],
     frames: Annotated[
-        Path, typer.Argument(help="A folder of images, taken in natural order; one image; or a video.")
+        str,
+        typer.Argument(
+            help="A folder of images, taken in natural order; one image; a video; or a camera, "
+            "such as 0, /dev/video2 or rtsp://HOST/PATH, which is read until Ctrl-C."
+        ),
     ],
     method: Annotated[
         str | None,
@@ -44,12 +48,16 @@ def run_command(
     from bitfleet.cli.running import Prediction, classify, named_report, state_kind
     from bitfleet.csv_text import csv_line
     from bitfleet.data import FrameSource
+    from bitfleet.data.camera import CameraSource, is_camera, public_name
     from bitfleet.families import open_runtime
     from bitfleet.outputs import REPORT, claim_outputs
 
     method = method and method.strip().lower()
     runtime = open_runtime(model, method, state=state)
-    source = FrameSource(frames, runtime.input_shape, fit=runtime.fit)
+    source = (CameraSource if is_camera(frames) else FrameSource)(
+        frames, runtime.input_shape, fit=runtime.fit
+    )
+    frames = public_name(frames)
     if save_state and save_state == save_report:
         raise BitfleetError("--save-state and --save-report need different files")
     kinds = {path: kind for path, kind in ((save_state, state_kind(runtime)), (save_report, REPORT)) if path}

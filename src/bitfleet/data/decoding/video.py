@@ -71,7 +71,7 @@ def video_pictures(path: Path) -> Iterator[Picture | DamagedFrames]:
                 is_broken = is_near_damage
             if is_in_turn:
                 anchor = frame.pts, number
-            yield _upright(frame, number, aspect)
+            yield upright(frame, number, aspect)
             number += 1
     if not number:
         raise BitfleetError(f"{path} is damaged: none of its frames can be decoded.")
@@ -142,7 +142,7 @@ class _Nameless:
         self.read, self.seek, self.tell = file.read, file.seek, file.tell
 
 
-def _upright(frame: Any, number: int, aspect: float) -> Picture:
+def upright(frame: Any, number: int, aspect: float) -> Picture:
     """The display matrix takes the point (x, y) to (a x + c y, b x + d y)."""
     pixels = frame.to_ndarray(format="rgb24")
     if (matrix := frame.side_data.get("DISPLAYMATRIX")) is not None:
