@@ -17,6 +17,7 @@ COMMANDS = (
     "import",
     "search",
     "run",
+    "live",
     "teach",
     "export",
     "report",
@@ -37,7 +38,7 @@ EXTRAS = {
     "dask": "dask",
     "ziglang": "remote",
 }
-ENGINES = ("onnx", "onnxruntime", "ai_edge_litert")  # installed only where they have wheels
+ONLY_WITH_WHEELS = ("onnx", "onnxruntime", "ai_edge_litert", "cryptography")
 
 
 def _new_app() -> typer.Typer:
@@ -89,7 +90,7 @@ def _run(application: typer.Typer) -> None:
         package = str(error.name).partition(".")[0]
         if package in EXTRAS:
             message = f"this needs {package}. In bitfleet's folder, run: pip install '.[{EXTRAS[package]}]'"
-        elif package in ENGINES:
+        elif package in ONLY_WITH_WHEELS:
             message = f"this needs {package}, which is not installed, and has no build for some platforms"
         else:
             raise
