@@ -1,14 +1,24 @@
 """Frames taught as nothing, and visits."""
 
+import csv
+from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
+from typer.testing import CliRunner
 
 from bitfleet import BitfleetError, Runtime
+from bitfleet.cli.app import app
+from bitfleet.data import FrameSource
+from bitfleet.data.images import fit_images
+from bitfleet.exporter.backdrop import judge_scene as add_scene
+from bitfleet.graphs.engines import LiteRt, OnnxRuntime
+from bitfleet.graphs.replay import new_graph
 from bitfleet.method_reference.backdrop import edges_of, judge_scene, picture_of
-from bitfleet.model_files import encode_model
+from bitfleet.model_files import encode_model, load_model, save_model
 from bitfleet.runtime.heads import feature_space_of
 
 MODELS = [Path(__file__).parents[1] / f"released/version-2/{name}.bfm" for name in ("binary", "ordinary")]
@@ -121,3 +131,54 @@ def test_each_visit_gets_one_answer(model):
     assert len(list(taught(model, room(0)).visits(frames, least_frames=1, gap=1))) == 4
     with pytest.raises(BitfleetError, match="whole numbers from 1"):
         next(runtime.visits(frames, gap=0))
+
+
+@pytest.mark.parametrize(("format", "engine"), [("onnx", OnnxRuntime), ("tflite", LiteRt)])
+@pytest.mark.parametrize("shape", [(24, 40, 3), (12, 33, 1)])
+def test_a_graph_judges_as_the_reference_does(format, engine, shape):
+    scenes = [room(seed) for seed in range(3)]
+    frames = filmed([show(scene) for scene in scenes for show in (np.copy, visited)], 0.7)
+    scenes, frames = (fit_images(np.array(each), shape, "whole") for each in (scenes[:2], frames))
+    graph, pictures = new_graph(format), [picture_of(scene) for scene in scenes]
+    graph.image_input("image", shape)
+    graph.vector_output("scene", graph.concatenate(add_scene(graph, shape, np.array(pictures).tobytes())))
+    run, known = engine(graph.serialise({})), list(map(edges_of, pictures))
+    found = [run({"image": frame[None].astype("f") / 255})["scene"][0] @ [1, 2] for frame in frames]
+    expected = [judge_scene(edges_of(picture_of(frame)), known, 0 * known[0]) for frame in frames]
+    assert [("other", "empty", "occupied")[int(each)] for each in found] == expected
+    assert expected == ["empty", "occupied"] * 2 + ["other"] * 2
+
+
+def bitfleet(*arguments):
+    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return list(csv.DictReader(result.stdout.splitlines()))
+
+
+def test_run_prints_a_row_for_each_visit(tmp_path):
+    present = np.repeat([0, 1, 0, 1, 0, 1], [5, 1, 9, 4, 8, 3])
+    for folder in "empty", "day":
+        (tmp_path / folder).mkdir()
+    for at, frame in enumerate(filmed([visited(room(0)) if shows else room(0) for shows in present])):
+        for folder in ("empty", "day")[at >= 5 :]:
+            Image.fromarray(frame).save(tmp_path / folder / f"={at}.png")
+    bitfleet("teach", MODELS[0], "--nothing", tmp_path / "empty", "--out", tmp_path / "site.bfm")
+    rows = bitfleet("run", tmp_path / "site.bfm", tmp_path / "day", "--events")
+    assert list(rows[0]) == ["first", "last", "label", "confidence"]
+    assert [(row["first"], row["last"]) for row in rows] == [
+        ("./=15.png", "./=18.png"),
+        ("./=27.png", "./=29.png"),
+    ]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "firsts"), [("road", [55, 180, 314]), ("room", [58, 226, 502, 745, 919, 1234])]
+)
+def test_the_visits_in_real_videos_are_found(test_data, tmp_path, name, firsts):
+    video, runtime = test_data / f"videos/{name}.mp4", Runtime(replace(load_model(MODELS[0]), fit="whole"))
+    for frame in islice(FrameSource(video, runtime.input_shape, fit="whole"), 5):
+        runtime.teach(frame.image, None)
+    save_model(runtime.adapted_model(), tmp_path / "site.bfm")
+    rows = bitfleet("run", tmp_path / "site.bfm", video, "--events")
+    assert [int(row["first"]) for row in rows] == pytest.approx(firsts, abs=5)

@@ -2,6 +2,7 @@
 
 import io
 import sys
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,6 +13,7 @@ from bitfleet.method_reference import DEFAULT_METHOD
 
 if TYPE_CHECKING:
     from bitfleet import Runtime
+    from bitfleet.data import Frame
 
 
 def run_command(
@@ -31,6 +33,13 @@ def run_command(
             help=f"How to adapt; 'source' does not. [default: {DEFAULT_METHOD}, or that of --state]"
         ),
     ] = None,
+    events: Annotated[
+        bool, typer.Option("--events", help="Print a row for each visit: first, last, label, confidence.")
+    ] = False,
+    visit_frames: Annotated[
+        int, typer.Option(min=1, help="A visit has this many recognised frames or more.")
+    ] = 3,
+    visit_gap: Annotated[int, typer.Option(min=1, help="This many other frames in a row end a visit.")] = 8,
     state: Annotated[Path | None, typer.Option(help="Resume from this saved state.")] = None,
     save_state: Annotated[
         Path | None,
@@ -45,6 +54,7 @@ def run_command(
     ] = False,
 ) -> None:
     """Classify frames, adapting after each. Prints CSV: file, label, confidence, recognised."""
+    from bitfleet.cli.events import Event, visit_events
     from bitfleet.cli.running import Prediction, classify, named_report, state_kind
     from bitfleet.csv_text import csv_line
     from bitfleet.data import FrameSource
@@ -75,15 +85,17 @@ def run_command(
         if isinstance(sys.stdout, io.TextIOWrapper):
             # Each row appears as it is known, and a file's name keeps its bytes whatever the locale.
             sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape", line_buffering=True)
-        print(csv_line(Prediction._fields))
-        read = skipped = 0
-        for frame in source:
-            if isinstance(frame, BitfleetError):
-                skipped += 1
-                print(f"skipped: {frame}", file=sys.stderr)
-            else:
-                read += 1
-                print(csv_line(classify(runtime, frame)))
+        print(csv_line((Event if events else Prediction)._fields))
+        readable = _Readable(source)
+        if events:
+            rows: Iterable[tuple] = visit_events(
+                runtime, readable, visit_frames, visit_gap, not Path(frames).is_dir()
+            )
+        else:
+            rows = (classify(runtime, frame) for frame in readable)
+        for row in rows:
+            print(csv_line(row))
+        read, skipped = readable.read, readable.skipped
         if read:
             saved = {save_state: runtime.state_bytes()} if save_state else {}
             write(saved | ({save_report: named_report(runtime, save_report)} if save_report else {}))
@@ -92,6 +104,22 @@ def run_command(
     if skipped:
         outcome = "have no row" + ". What the others taught was saved" * bool(kinds)
         raise BitfleetError(f"{skipped:,} of {read + skipped:,} images could not be read, and {outcome}")
+
+
+class _Readable:
+    """The frames of a source. The others are named on standard error."""
+
+    def __init__(self, source: "Iterable[Frame | BitfleetError]") -> None:
+        self._source, self.read, self.skipped = source, 0, 0
+
+    def __iter__(self) -> "Iterator[Frame]":
+        for frame in self._source:
+            if isinstance(frame, BitfleetError):
+                self.skipped += 1
+                print(f"skipped: {frame}", file=sys.stderr)
+            else:
+                self.read += 1
+                yield frame
 
 
 def _content(path: Path) -> bytes:

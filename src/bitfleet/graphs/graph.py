@@ -106,6 +106,10 @@ class Graph(ABC):
         """An input that callers fill as [1, H, W, C]."""
 
     @abstractmethod
+    def resampled_input(self, name: str, shape: tuple[int, int, int], down: Array, across: Array) -> Tensor:
+        """down @ plane @ across.T for each channel of an image input, as one flat vector."""
+
+    @abstractmethod
     def vector_input(self, name: str, size: int) -> Tensor:
         """An input that callers fill as [1, size]."""
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -63,6 +64,16 @@ class OnnxGraph(OnnxFile, Graph):
     def image_input(self, name: str, shape: tuple[int, int, int]) -> Tensor:
         self._inputs.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, (1, *shape)))
         return Tensor(self, self.node("Transpose", name, perm=(0, 3, 1, 2)), (1, *shape))
+
+    def resampled_input(self, name: str, shape: tuple[int, int, int], down: Array, across: Array) -> Tensor:
+        key, size = name, math.prod(shape)
+        for matrix in down, across:  # each takes the first axis, and puts its own last
+            rest = size // matrix.shape[1]
+            key = self.node(
+                "Gemm", self._reshape(key, (matrix.shape[1], rest)), self.constant(matrix.T), transA=1
+            )
+            size = rest * len(matrix)
+        return self._tensor(self._reshape(key, (1, size)), (1, 1, 1, size), True)
 
     def vector_input(self, name: str, size: int) -> Tensor:
         self._inputs.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, (1, size)))

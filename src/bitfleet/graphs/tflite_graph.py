@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -54,6 +55,15 @@ class TfliteGraph(Graph):
     def image_input(self, name: str, shape: tuple[int, int, int]) -> Tensor:
         self.file.inputs[name] = self.file.tensor((1, *shape), name=name)
         return Tensor(self, self.file.inputs[name], (1, *shape))
+
+    def resampled_input(self, name: str, shape: tuple[int, int, int], down: Array, across: Array) -> Tensor:
+        key, size = self.file.inputs[name], math.prod(shape)
+        for matrix in down, across:  # each takes the first axis, and puts its own last
+            side, rest = matrix.shape[1], size // matrix.shape[1]
+            inputs = [self._reshape(key, (1, 1, side, rest)), self.file.constant((0, 1, 3, 2), "int32")]
+            turned = self.apply("TRANSPOSE", (1, 1, rest, side), inputs, options("Transpose"))
+            key, size = self.dense(turned, matrix).key, rest * len(matrix)
+        return Tensor(self, self._reshape(key, (1, 1, 1, size)), (1, 1, 1, size))
 
     def vector_input(self, name: str, size: int) -> Tensor:
         self.file.inputs[name] = self.file.tensor((1, size), name=name)

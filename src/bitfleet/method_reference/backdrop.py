@@ -11,13 +11,16 @@ Scene = Literal["other", "empty", "occupied"]
 Edges = NDArray[np.float64]  # [down or across, step, line, channel]
 
 
+def cell_weights(side: int) -> NDArray[np.float64]:
+    """[cells, pixels]: the means along one side. A cell of a smaller image still has one pixel."""
+    starts, pixels = np.arange(BACKDROP.SIDE + 1)[:, None] * side // BACKDROP.SIDE, np.arange(side)
+    inside = (starts[:-1] <= pixels) & (pixels < np.maximum(starts[1:], starts[:-1] + 1))
+    return inside / inside.sum(1, keepdims=True)
+
+
 def picture_of(image: NDArray[np.uint8]) -> NDArray[np.uint8]:
     """The levels of the cells, [SIDE, SIDE, channels]."""
-    cells = image.astype(float)
-    for axis, side in enumerate(image.shape[:2]):
-        starts = np.arange(BACKDROP.SIDE) * side // BACKDROP.SIDE
-        sizes = np.diff([*starts, side]).clip(1)
-        cells = np.add.reduceat(cells, starts, axis) / np.expand_dims(sizes, (1 - axis, 2))
+    cells = np.einsum("ry,cx,yxk->rck", *map(cell_weights, image.shape[:2]), image, optimize=True)
     return np.round(BACKDROP.LEVELS * np.log1p(cells / BACKDROP.DARK)).astype(np.uint8)
 
 
@@ -28,6 +31,11 @@ def edges_of(picture: NDArray[np.uint8]) -> Edges:
 
 def _strength(edges: Edges) -> NDArray[np.float64]:
     return np.abs(edges).max(-1)
+
+
+def neighbours_strength(edges: Edges) -> NDArray[np.float64]:
+    padded = np.pad(_strength(edges), ((0, 0), (1, 1), (0, 0)))
+    return np.maximum(padded[:, 2:], padded[:, :-2])
 
 
 def _distance(frame: Edges, taught: Edges) -> float:
@@ -43,8 +51,7 @@ def judge_scene(frame: Edges, pictures: list[Edges], followed: Edges) -> Scene:
         return "other"
     least = BACKDROP.TOLERANCE
     tolerance = np.clip(BACKDROP.NOISE_GAIN * _distance(frame, taught), least, 2 * least)
-    padded = np.pad(_strength(taught), ((0, 0), (1, 1), (0, 0)))
-    shake = BACKDROP.NEIGHBOUR_SHARE * np.maximum(padded[:, 2:], padded[:, :-2])
+    shake = BACKDROP.NEIGHBOUR_SHARE * neighbours_strength(taught)
     changed = _strength(frame - taught) > tolerance + BACKDROP.OWN_SHARE * _strength(taught) + shake
     changed &= _strength(frame - followed) > tolerance + BACKDROP.OWN_SHARE * _strength(followed)
     if changed.mean() > 0.5:

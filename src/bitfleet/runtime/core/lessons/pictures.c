@@ -1,4 +1,4 @@
-/* Compares a frame with the coarse pictures of its empty scene. docs/teaching.md has the reasons, and
+/* Compares a frame with the coarse pictures of its empty scene. docs/empty-scenes.md has the reasons, and
  * method_reference/backdrop.py is the plain reference.
  *
  * An edge is the difference between two neighbouring cells. Light moves those little, and an object adds some. */
