@@ -1,5 +1,6 @@
 """A runtime's state as arrays by name. The C library says where each part lies."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ def state_parts(state: bytes | bytearray) -> dict[str, NDArray[Any]]:
     return parts
 
 
-def with_parts(state: bytes, parts: dict[str, ArrayLike]) -> bytes:
+def with_parts(state: bytes, parts: Mapping[str, ArrayLike]) -> bytes:
     """That state with new values in some parts, ready for `Runtime.load_state`."""
     changed = bytearray(state)
     views = state_parts(changed)

@@ -12,6 +12,7 @@ from bitfleet.data.sites import load_site
 from bitfleet.errors import BitfleetError, nearest, quoted
 from bitfleet.files import StrPath
 from bitfleet.method_reference import UNADAPTED
+from bitfleet.method_reference.backdrop import Edges, edges_of, judge_scene, picture_of
 from bitfleet.method_reference.lessons import Lesson
 from bitfleet.model_files import AnyModel, ModelSource, load_model
 from bitfleet.page.figures import plural
@@ -51,7 +52,7 @@ def teach(
     if nothing is not None:
         empty = load_recording(nothing, runtime.input_shape, (), fit=runtime.fit)
         frames = empty.images[fair_rows(np.zeros(len(empty)), MOST_OF_NOTHING)]
-        lessons += [Lesson(None, features) for features in runtime.features(frames)]
+        lessons += _of_nothing(frames, runtime)
         notes += empty.notes
     devices = {} if states is None else _from_devices(states, source, runtime, lessons, notes)
     lessons += pooled(devices, MOST_FROM_DEVICES)
@@ -85,6 +86,17 @@ def _from_photos(folder: StrPath, runtime: Runtime, notes: list[str]) -> list[Le
     return [Lesson(names[label], own) for label, own in zip(site.labels[chosen], features, strict=True)]
 
 
+def _of_nothing(frames: np.ndarray, runtime: Runtime) -> list[Lesson]:
+    """As on a device, a frame leaves a picture unless those before it already show its backdrop."""
+    lessons, known = [], list[Edges]()
+    for picture, features in zip(map(picture_of, frames), runtime.features(frames), strict=True):
+        edges = edges_of(picture)
+        is_new = not known or judge_scene(edges, known, np.zeros_like(edges)) != "empty"
+        known += [edges] * is_new
+        lessons.append(Lesson(None, features, picture.tobytes() if is_new else b""))
+    return lessons
+
+
 def _from_devices(
     states: StrPath, model: AnyModel, runtime: Runtime, trusted: Sequence[Lesson], notes: list[str]
 ) -> Devices:
@@ -114,5 +126,5 @@ def _spelled_alike(devices: Devices, labels: Sequence[str]) -> Devices:
         spelling[label] = name = class_label(label, known)
         known += [] if name in known else [name]
     return {
-        name: [Lesson(spelling[label], features) for label, features in own] for name, own in devices.items()
+        name: [each._replace(label=spelling[each.label]) for each in own] for name, own in devices.items()
     }
