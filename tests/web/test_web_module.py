@@ -118,6 +118,22 @@ def test_lessons_states_and_reports_are_those_of_python(node, tmp_path, model_pa
     assert decode_report((tmp_path / "node.bfr").read_bytes()).device == "café"
 
 
+def test_visits_are_those_of_python(node, tmp_path, model_path, fashion):
+    first, second = fashion.held_out.images[:2]
+    frames = np.stack([first] * 4 + [0 * first] * 9 + [second] * 5)
+    frames.tofile(tmp_path / "frames")
+    seen = node("""
+        const runtime = await Runtime.open(), all = readFileSync("frames"), visits = [];
+        for (let at = 0; at <= all.length; at += 784) {
+          if (at < all.length) runtime.step(all.subarray(at, at + 784));
+          else runtime.endVisit();
+          if (runtime.finishedVisit) visits.push(runtime.finishedVisit);
+        }
+        console.log(JSON.stringify(visits));
+    """)
+    assert len(seen) == 2 and seen == [visit._asdict() for visit in Runtime(model_path).visits(frames)]
+
+
 def test_bad_input_is_named_and_changes_nothing(node):
     node("""
         await assert.rejects(Runtime.open(new Uint8Array(99)), /not a bitfleet file/);

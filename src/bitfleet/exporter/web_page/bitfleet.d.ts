@@ -41,6 +41,8 @@ export class Runtime {
   readonly labels: string[];
   /** False if the last step saw an empty scene or an object of no known class. */
   readonly recognised: boolean;
+  /** The visit that the last `step` or `endVisit` ended, if any. */
+  readonly finishedVisit: Visit | null;
   /** The latest frame as the model saw it, in `inputShape`. */
   readonly image: Uint8Array;
   /** Each lesson's label, the oldest first. */
@@ -51,6 +53,10 @@ export class Runtime {
   step(frame: Frame): Float32Array;
   /** The frame's logits, with no change of state. */
   predict(frame: Frame): Float32Array;
+  /** For the end of a video: ends the present visit at once. */
+  endVisit(): void;
+  /** A visit has at least so many recognised frames, and a gap of so many others ends it. At first 3 and 8. */
+  timeVisits(leastFrames: number, gap: number): void;
   /** The frame shows a known class, a new one, or with null nothing. The frame itself is not kept. */
   teach(frame: Frame, label: string | null): void;
   undoLesson(): void;

@@ -136,6 +136,18 @@ export class Runtime {
     return Boolean(this.#c.bf_recognised(this.#handle));
   }
 
+  get finishedVisit() {
+    const c = this.#c;
+    if (!c.bf_web_finished_visit()) return null;
+    const [first, last] = [c.bf_web_visit_first() >>> 0, c.bf_web_visit_last() >>> 0];
+    return {
+      first,
+      last,
+      label: this.labels[c.bf_web_visit_class()],
+      confidence: c.bf_web_visit_confidence(),
+    };
+  }
+
   get image() {
     return this.#engine.bytes(this.#image, this.#imageBytes).slice();
   }
@@ -158,6 +170,14 @@ export class Runtime {
 
   predict(frame) {
     return this.#logits(frame, (logits) => this.#c.bf_predict(this.#handle, this.#image, logits, 0));
+  }
+
+  endVisit() {
+    this.#c.bf_end_visit(this.#handle);
+  }
+
+  timeVisits(leastFrames, gap) {
+    this.#c.bf_time_visits(this.#handle, leastFrames, gap);
   }
 
   teach(frame, label) {

@@ -6,6 +6,7 @@ import { Session } from "./session.js";
 import { setUpSheet } from "./sheet.js";
 
 const MOST_LESSONS_A_HOLD = 10;
+const [LEAST_VISIT_FRAMES, VISIT_GAP_FRAMES] = [3, 8];
 const NEWEST_FRAME_WEIGHT = 0.4; // in the shares that are shown, which would otherwise flicker
 
 let session, runtime, pictures;
@@ -76,18 +77,25 @@ function showSeenPart(frame) {
 
 function classify(frame) {
   if (frame && !session.isPaused) {
+    runtime.timeVisits(pictures.isPhoto ? 1 : LEAST_VISIT_FRAMES, VISIT_GAP_FRAMES);
     const latest = softmax(runtime.step(frame));
     const weight = shares.length === latest.length ? NEWEST_FRAME_WEIGHT : 1;
     shares = Array.from(latest, (share, index) => weight * share + (1 - weight) * (shares[index] ?? 0));
-    if (session.noteStep()) listClasses();
+    if (session.countVisit()) listClasses();
   }
   if (!frame) shares = [];
   showAnswer(frame);
   showSeenPart(frame);
 }
 
+function endVisit() {
+  runtime.endVisit();
+  if (session.countVisit()) listClasses();
+}
+
 /** After a lesson, or anything else that changes what the model knows. */
 function showEffect() {
+  runtime.endVisit(); // uncounted: the visit starts again, so that it counts for the corrected class
   shares = [];
   listClasses();
   classify(pictures.frame);
@@ -109,7 +117,7 @@ function teachWith(button, labelOf) {
     say(`${counted(++count, "lesson")} of ${named(label)}.`);
     if (isFirst) $("classes").children[runtime.labels.indexOf(label)]?.scrollIntoView({ block: "nearest" });
     navigator.vibrate?.(10);
-    return !pictures.isStill && count < MOST_LESSONS_A_HOLD;
+    return pictures.isMoving && count < MOST_LESSONS_A_HOLD;
   });
 }
 
@@ -124,7 +132,7 @@ async function start() {
     setText($("notice"), "This page is open in another tab. Close that one."),
   );
   runtime = session.runtime;
-  pictures = new Pictures(classify);
+  pictures = new Pictures(classify, endVisit);
   session.onChange = showEffect;
   setUpSheet(session);
   teachWith($("new-class"), takeNewName);

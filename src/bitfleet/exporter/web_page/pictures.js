@@ -13,20 +13,27 @@ const INSTEAD = "You can choose photos or a video instead.";
 export class Pictures {
   /** The latest frame, or null while there is none. */
   frame = null;
-  isStill = false;
+  isPhoto = false;
   #video = $("video");
   #canvas = $("photo");
   #photos = [];
   #turn = 0; // tells a picture that was slow to open that another has been asked for
   #onFrame;
+  #onEnd;
 
-  constructor(onFrame) {
+  /** `onEnd` follows the last frame of a camera, a video or a photo. */
+  constructor(onFrame, onEnd) {
     this.#onFrame = onFrame;
+    this.#onEnd = this.#video.onended = onEnd;
     $("camera").onclick = () => this.openCamera();
     $("next-photo").onclick = () => this.#showPhoto((this.photoNumber + 1) % this.#photos.length);
     onFiles($("choose"), $("pictures"), (files) => this.#openFiles(files));
     this.#video.onerror = () => this.#stop("This browser cannot play that video.");
     this.#follow();
+  }
+
+  get isMoving() {
+    return !this.#video.paused;
   }
 
   /** The rear camera, or the one after that which is open. */
@@ -60,7 +67,7 @@ export class Pictures {
     this.#photos = files;
     if (!video) return this.#showPhoto(0);
     this.#stop("Opening the video…");
-    this.#video.src = URL.createObjectURL(video);
+    Object.assign(this.#video, { src: URL.createObjectURL(video), controls: true });
     await this.#video.play().catch(() => {}); // `onerror` says why
   }
 
@@ -71,7 +78,7 @@ export class Pictures {
     const photo = await createImageBitmap(file).catch(() => null);
     if (turn !== this.#turn) return;
     if (!photo) return void ($("notice").textContent = `This browser cannot read ${file.name}.`);
-    this.isStill = true;
+    this.isPhoto = true;
     this.#canvas.hidden = false;
     this.#take(photo, photo.width, photo.height);
   }
@@ -79,14 +86,15 @@ export class Pictures {
   #stop(notice) {
     for (const track of this.#video.srcObject?.getTracks() ?? []) track.stop();
     URL.revokeObjectURL(this.#video.src);
-    this.#video.srcObject = null;
+    Object.assign(this.#video, { srcObject: null, controls: false });
     this.#video.removeAttribute("src");
     this.#video.load();
     this.#canvas.hidden = $("next-photo").hidden = true;
-    Object.assign(this, { frame: null, isStill: false });
+    Object.assign(this, { frame: null, isPhoto: false });
     Object.assign($("notice"), { textContent: notice, hidden: false });
     Object.assign($("camera"), { textContent: "Use camera", hidden: false });
     $("view").classList.remove("mirrored");
+    this.#onEnd();
     this.#onFrame(null);
     return ++this.#turn;
   }

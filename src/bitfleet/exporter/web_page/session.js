@@ -73,8 +73,8 @@ export class Session {
     this.onChange();
   }
 
-  /** Returns whether the step ended a visit. */
-  noteStep() {
+  /** After a step. Returns whether it ended a visit. */
+  countVisit() {
     const visit = this.runtime.finishedVisit;
     if (visit) this.visits.set(visit.label, (this.visits.get(visit.label) ?? 0) + 1);
     if (visit || performance.now() - this.#savedAt > SAVE_INTERVAL_MS) this.save();

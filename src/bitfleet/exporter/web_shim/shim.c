@@ -11,6 +11,7 @@
 enum { PAGE_BYTES = 65536, PROBE_WORKSPACE_BYTES = 64 << 20 };
 
 static bf_runtime *runtime;
+static bf_visit visit;
 static size_t report_bytes;
 
 /* NULL if there is no room. Memory is never given back: it goes with the instance. */
@@ -49,6 +50,12 @@ bf_status bf_web_fit(const uint8_t *pixels, uint32_t width, uint32_t height, uin
                       .pixels = pixels, .bytes = width * height * channels, .width = width, .height = height};
     return bf_convert_frame(&frame, bf_get_shape(runtime), image);
 }
+
+int bf_web_finished_visit(void) { return bf_finished_visit(runtime, &visit); }
+uint32_t bf_web_visit_first(void) { return visit.first; }
+uint32_t bf_web_visit_last(void) { return visit.last; }
+uint32_t bf_web_visit_class(void) { return visit.label; }
+float bf_web_visit_confidence(void) { return visit.confidence; }
 
 bf_status bf_web_save_report(const char *device, void *report) {
     return bf_save_report(runtime, device, report, bf_report_bytes(runtime), &report_bytes);
