@@ -138,7 +138,7 @@ def test_float16_stays_within_two_points(open_target, trained_model, stream):
 
 
 def test_the_check_notices_a_fault_in_learning(trained_model, monkeypatch):
-    monkeypatch.setattr(RULE, "USE_RATE", RULE.USE_RATE * 2)  # which the C library does not see
+    monkeypatch.setattr(RULE, "STRETCH_WEIGHT", RULE.STRETCH_WEIGHT * 2)  # which the C library does not see
     with pytest.raises(BitfleetError, match="next states"):
         checked_graph(trained_model, "onnx", adaptive=True)
 

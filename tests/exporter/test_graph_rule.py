@@ -83,6 +83,7 @@ def frames(fashion):
     schedule = Schedule.sequence(["gaussian_noise", "contrast", "brightness", "fog"], 5, FRAMES)
     images = Stream(fashion.held_out, schedule, FRAMES).take(np.arange(FRAMES)).images.copy()
     images[:50], images[300::7] = fashion.held_out.images[:50], fashion.held_out.images[300:FRAMES:7]
+    images[150:200], images[360:] = 255 - images[:50], fashion.held_out.images[360:FRAMES]
     images[11::23], images[5::31] = images[10::23], 90
     return images
 

@@ -25,11 +25,7 @@ UNCHANGED_RULES = [name for name in SETTINGS if name == "source" or name.endswit
 
 
 def assert_remembers(predicted, name):
-    """A migrated state may round otherwise, but must be far nearer to what it learned than to the start.
-
-    `prior-norm` now adapts half the norms, and only for frames that resemble a condition, so a state
-    that stands on it comes only a little nearer. Its values have a test of their own.
-    """
+    """A migrated state may round otherwise, but must be far nearer to what it learned than to the start."""
     learned, unadapted = REFERENCE[f"{name} predicts"], REFERENCE["source predicts"]
     share = 0.99 if name.removeprefix("torch-") in ON_PRIOR_NORM else 0.5
     assert np.abs(predicted - learned).mean() <= share * np.abs(unadapted - learned).mean() + 1e-4
@@ -66,10 +62,10 @@ def test_the_running_average_becomes_a_condition(name):
     is_even = np.concatenate([np.full(len(norm.mean), index % 2 == 0) for index, norm in enumerate(norms)])
     observed, observed_square, expected, expected_square = saved.reshape(4, channels)[:, is_even]
     state, tables = runtime.rule_state(), rule_tables(runtime.model)
-    undone = tables.mean + (observed - tables.mean - state.shift[1] * tables.deviation) / state.stretch[1]
+    undone = tables.mean + (observed - tables.mean - state.shift[0] * tables.deviation) / state.stretch[0]
     np.testing.assert_allclose((undone - expected) / tables.deviation, 0, atol=1e-3)
     ratio = (observed_square - observed**2) / (expected_square - expected**2)
-    np.testing.assert_allclose(state.stretch[1] ** 2, ratio, rtol=0.03)
+    np.testing.assert_allclose(state.stretch[0] ** 2, ratio, rtol=0.03)
 
 
 @pytest.mark.parametrize("name", UNCHANGED_RULES)

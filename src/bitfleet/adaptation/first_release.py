@@ -25,7 +25,7 @@ def average_as_condition(
 ) -> None:
     """Moves that average out of `saved` and into a fresh `state`, as the C library does.
 
-    It becomes a second condition, so frames that do not resemble it still find the source's statistics.
+    It corrected every frame, as a condition with full variety does.
     """
     old = {part: saved.pop(f"statistics.{part}").numpy() for part in _PRIOR_PARTS}
     covered = network.tracked.nonzero().flatten().cpu().numpy()[: len(old["scene"])]
@@ -45,15 +45,16 @@ def average_as_condition(
 
     observed, expected = whitened("observed"), whitened("expected")
     stretch = np.sqrt((observed.variance + RULE.VARIANCE_FLOOR) / (expected.variance + RULE.VARIANCE_FLOOR))
-    state.stretch[1] = stretch.clip(max=RULE.LIMIT)
-    state.shift[1] = (observed.mean - stretch * expected.mean).clip(-RULE.LIMIT, RULE.LIMIT)
-    growth = (state.stretch[1] - 1) / (state.stretch[1] + 1)
-    state.size[1] = (state.shift[1] ** 2 * tables.channel_weights + RULE.STRETCH_WEIGHT * growth**2).mean()
+    state.stretch[0] = stretch.clip(max=RULE.LIMIT)
+    state.shift[0] = (observed.mean - stretch * expected.mean).clip(-RULE.LIMIT, RULE.LIMIT)
+    state.size[0] = rule.size_of(tables, state.shift[0], state.stretch[0])
     # One frame varies less than all pixels of many do.
     usual_frame = Moments(observed.mean, (observed.variance - tables.spread).clip(min=0))
-    state.centre[1] = rule.signature_of(tables, usual_frame)
-    state.frames[1] = _AVERAGED_FRAMES
-    state.recent[:2] = state.use[1] = state.worth[1] = 0.5
+    state.centre[0] = rule.signature_of(tables, usual_frame)
+    state.frames[0] = _AVERAGED_FRAMES
+    state.change[0] = tables.recogniser.all_classes_variety, 1
+    # Its shares started at 0, and these start at the source's.
+    state.shares[0] = old["shares"] + (1 - old["shares"].sum()) * tables.recogniser.class_shares
     saved["statistics.mean"], saved["statistics.variance"] = network.source_mean, network.source_variance
 
 

@@ -58,6 +58,8 @@ class PriorStatistics(Statistics):
         self.resume()
 
     def migrate(self, saved: State) -> None:
+        for key in [key for key in saved if key.startswith("conditions.") and key not in self.state]:
+            del saved[key]  # the second release kept more
         if has_single_average(saved):
             average_as_condition(saved, self.network, self.meter.spans, self.tables, self.rule_state)
             saved.update(

@@ -1,7 +1,7 @@
 """The one `state` tensor of an adaptive graph, as named arrays and as a report.
 
-The names are those of `methods.prior_norm.State` and `methods.tally.Tally`, with two changes. `stretch` is
-kept less 1, where float16 is finer. `started` is 0 before the first frame, so that zeros mean the start.
+The names are those of `method_reference`'s `State` and `Tally`, with two changes. `stretch` is kept less 1,
+where float16 is finer. `started` is 0 before the first frame, so that zeros mean the start.
 """
 
 from collections.abc import Mapping
@@ -32,10 +32,10 @@ class StateLayout:
     @classmethod
     def of(cls, tables: RuleTables) -> "StateLayout":
         count, (classes, channels) = RULE.CONDITIONS, tables.class_mean.shape
-        row = {"counts": 4, "frames": 1, "size": 1, "change": 2, "shares": classes}
+        row = {"counts": 4, "size": 1, "change": 2, "shares": classes}
         row |= {"shift": channels, "stretch": channels}
         parts = {"started": 1, "totals": 4, "predicted": classes, "since_distinct": 1}
-        parts |= dict.fromkeys(["recent", "use", "worth"], count)
+        parts |= dict.fromkeys(["recent", "frames"], count)
         parts |= dict.fromkeys(["centre", "drift"], count * RULE.SIGNATURE)
         parts |= {"scene": channels, "backdrop": channels, "last_logits": classes}
         return cls(parts | {"last_means": tables.widths[-1], "rows": count * sum(row.values())}, row)

@@ -1,4 +1,4 @@
-"""The counts of `methods.tally` in graph operators, so that a graph's state converts to a report."""
+"""The counts of `method_reference.tally` in graph operators, so that a graph's state converts to a report."""
 
 from typing import NamedTuple
 

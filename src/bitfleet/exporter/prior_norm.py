@@ -4,8 +4,8 @@
     x = rule.observe(i, x)(x)  # at each adapted tensor, in order
     rule.add_outputs(image, logits)
 
-It follows `methods.prior_norm`, which has the same names and says what they mean. No value grows past what
-float16 holds. Single numbers are vectors of one channel.
+It follows `method_reference.prior_norm`, which has the same names and says what they mean. No value grows
+past what float16 holds. Single numbers are vectors of one channel.
 """
 
 from typing import Any
@@ -56,7 +56,6 @@ class PriorNorm:
             self._row = self._split(
                 self._graph.pick(self._state["rows"], self._routing.nearest), self.layout.row
             )
-            self._mixed = self._variety()
             self._mappings = self._correction()
         return self._mappings[index]
 
@@ -96,29 +95,23 @@ class PriorNorm:
     def _variety(self) -> Tensor:
         low, high = self._known.one_class_variety, self._known.all_classes_variety
         in_logits, in_means = self._graph.split(self._row["change"], [1, 1])
-        ends = (low + share * (high - low) for share in (RULE.ONE_CLASS, RULE.ALL_CLASSES))
+        ends = (low + share * (high - low) for share in (RULE.VARIETY_MARGIN, 1 - RULE.VARIETY_MARGIN))
         return self._graph.ramp(in_logits / (in_means + RULE.VARIANCE_FLOOR), *ends)
 
     def _trust(self, mixed: Tensor) -> Tensor:
         graph, row = self._graph, self._row
         uneven = row["shares"] - self._known.class_shares
-        imbalance = graph.total(uneven * uneven, self._tables.class_distances * RULE.IMBALANCE_WEIGHT)
-        chance = graph.clip(RULE.CHANCE / (row["frames"] + 1.0), self._rate / 2, RULE.CHANCE)
-        apart = self._routing.centre - graph.pick(self._state["centre"], self._state["recent"])
-        selection = graph.total(apart * apart, RULE.SELECTION_WEIGHT / RULE.SIGNATURE, RULE.TOLERATED_SHIFT)
-        explained = imbalance * graph.total(mixed, -RULE.IMBALANCE_RELIEF, 1.0) + chance + selection
-        beyond = graph.ramp(explained / graph.combine("maximum", row["size"], explained), 1.0, 0.5)
-        return beyond * graph.ramp(row["frames"], RULE.LEAST_FRAMES, 2 * RULE.LEAST_FRAMES)
+        chance = graph.total(mixed, -RULE.RUN_FRAMES, 1 + RULE.RUN_FRAMES) / (self._routing.frames + 1.0)
+        explained = chance + graph.total(uneven * uneven, self._tables.class_distances, RULE.TOLERATED_SHIFT)
+        ratio = explained / graph.combine("maximum", row["size"], explained)
+        return (1.0 - ratio * ratio) * graph.ramp(self._routing.frames, 0, RULE.RECENT_FRAMES)
 
     def _correction(self) -> list[Affine]:
-        graph, tables, centre, mixed = self._graph, self._tables, self._routing.centre, self._mixed
-        overlap, length = (
-            graph.total(other * centre, 1 / RULE.SIGNATURE, RULE.FIT_FLOOR)
-            for other in (self._routing.signature, centre)
-        )
-        fit = graph.ramp(overlap / length, RULE.FIT_NONE, RULE.FIT_FULL)
-        strength = graph.ramp(length - RULE.FIT_FLOOR, RULE.MILD_CONDITION, RULE.STRONG_CONDITION)
-        share = self._trust(mixed) * graph.combine("maximum", mixed, strength) * fit * self._most
+        graph, tables, centre, mixed = self._graph, self._tables, self._routing.centre, self._variety()
+        evidence = mixed + graph.total(centre * centre, 1 / (RULE.SIGNATURE * RULE.STRONG_CONDITION))
+        nearness = (self._routing.signature - centre * 0.5) * centre
+        fit = graph.total(nearness, RULE.FIT_SLOPE / RULE.SIGNATURE, 1.0)
+        share = self._trust(mixed) * graph.clip(evidence, 0, 1) * graph.clip(fit, 0, 1) * self._most
         shift = self._row["shift"] * (share * graph.total(mixed, RULE.CAUTION, 1 - RULE.CAUTION))
         scale = self._after.scale / (self._row["stretch"] * share + 1.0)
         source_mean = tables.mean * self._after.scale + self._after.shift
@@ -130,46 +123,41 @@ class PriorNorm:
         """The next state but for its rows, the chosen condition's row, and `recognised`."""
         graph, state, old, routing = self._graph, self._state, self._row, self._routing
         means, variances = self._frame.joined()
-        presence = self._frame.presence(graph.log(variances + RULE.LOG_FLOOR))
+        present = graph.above(self._frame.presence(graph.log(variances + RULE.LOG_FLOOR)), 0.0)
         top, logits = graph.one_hot(logits), logits - graph.channel_mean(logits)
-        novelty, parts = self._novelty(means)
-        weight = graph.ramp(presence, 0, RULE.SURE_PRESENCE) * novelty
-        distinct = graph.above(weight, 0.5)
-
-        routing.open_if_needed(old["frames"], weight, distinct)
-        limit = graph.total(routing.opened, RULE.INHERITED_FRAMES - RULE.MOST_FRAMES, RULE.MOST_FRAMES)
-        frames = graph.clip(graph.combine("minimum", old["frames"], limit) + weight, 0, RULE.MOST_FRAMES)
-        memories = np.array([1.0, 2.0])  # of the centre, and of all else
-        steps = graph.clip(memories / (frames - weight + memories), self._rate, 1) * weight
-        centre_step, step = graph.split(steps, [1, 1])
-        parts |= routing.next_state(weight, centre_step)
-
-        row = {"frames": frames, "shares": old["shares"] + (top - old["shares"]) * step}
+        is_new, parts = self._is_new(means)
+        distinct = is_new * present
         change, last = self._change(means, logits, distinct)
-        row |= {"change": old["change"] + (change - old["change"]) * step}
-        row |= self._follow_moments(means, variances, top, step)
+
+        routing.open_if_needed(distinct)
+        step = graph.clip(2.0 / (routing.frames + 2.0), self._rate, 1) * distinct
+        parts |= routing.next_state(distinct, step)
+        row = self._follow_moments(means, variances, top, step)
+        row["shares"] = old["shares"] + (top - old["shares"]) * step
+        row["change"] = old["change"] + (change - old["change"]) * step
 
         lead = graph.channel_max(logits)
         margin = lead - graph.channel_max(logits + top * _BELOW_ANY_LOGIT)
-        recognised = graph.above(presence, 0.0) * graph.above(lead, self._known.least_lead)
+        recognised = present * graph.above(lead, self._known.least_lead)
         sure = graph.above(margin, self._known.sure_margin)
         tally, row["counts"] = counted(
             state, old["counts"], Verdict(top, recognised, sure, distinct, routing.opened)
         )
         return parts | last | tally, graph.concatenate([row[name] for name in self.layout.row]), recognised
 
-    def _novelty(self, means: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
+    def _is_new(self, means: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
         graph, scene, backdrop = self._graph, self._state["scene"], self._state["backdrop"]
-        weights, offsets = self._tables.channel_weights / means.channels, (means - scene, means - backdrop)
-        from_scene, from_backdrop = (
-            graph.ramp(graph.total(offset * offset, weights), RULE.SAME_SCENE, RULE.NEW_SCENE)
-            for offset in offsets
+        weights, offsets = self._tables.channel_weights, (means - scene, means - backdrop)
+        stretch, width = self._row["stretch"] + 1.0, self._tables.widths[0]
+        unit = stretch * stretch + RULE.VARIANCE_FLOOR
+        squares = [offset * offset / unit for offset in offsets]
+        left_scene, left_backdrop = (
+            graph.above(graph.total(each, weights / means.channels), RULE.SAME_SCENE) for each in squares
         )
-        seen = {
-            "scene": scene + offsets[0] * from_scene,
-            "backdrop": backdrop + offsets[1] * (1.0 - from_scene),
-        }
-        return graph.combine("minimum", from_scene, from_backdrop), seen
+        in_first = graph.total(graph.slice(squares[0], 0, width), weights[:width] / width)
+        left_scene = left_scene * graph.above(in_first, RULE.SAME_PICTURE)
+        seen = {"scene": scene + offsets[0] * left_scene, "backdrop": scene + (backdrop - scene) * left_scene}
+        return left_scene * left_backdrop, seen
 
     def _change(self, means: Tensor, logits: Tensor, distinct: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
         graph, width, classes = self._graph, self._tables.widths[-1], logits.channels
@@ -189,17 +177,15 @@ class PriorNorm:
         self, means: Tensor, variances: Tensor, top: Tensor, step: Tensor
     ) -> dict[str, Tensor]:
         graph, tables, old, floor = self._graph, self._tables, self._row, RULE.VARIANCE_FLOOR
-        of_class = graph.dense(top, np.concatenate([tables.class_mean, tables.class_variance - 1], axis=1).T)
-        class_mean, class_excess = graph.split(of_class, [means.channels] * 2)
-        faith = 1.0 - self._mixed * graph.ramp(old["size"], 0, RULE.LARGE_SHIFT)
-        expected = class_excess * faith + (1 + floor)
-        stretch = old["stretch"] + 1.0
-        residual = means - stretch * class_mean - old["shift"]
-        ratio = (variances + residual * residual * (1.0 - step) + floor) / expected
-        shift = graph.clip(old["shift"] + residual * step, -RULE.LIMIT, RULE.LIMIT)
+        of_class = graph.dense(top, np.concatenate([tables.class_mean, tables.class_variance + floor], 1).T)
+        class_mean, class_variance = graph.split(of_class, [means.channels] * 2)
+        stretch, offset, rest = old["stretch"] + 1.0, means - old["shift"], 1.0 - step
+        shift = graph.clip(old["shift"] + (offset - stretch * class_mean) * step, -RULE.LIMIT, RULE.LIMIT)
+        seen = variances + offset * offset * rest + floor
+        usual = class_variance + class_mean * class_mean * rest
         # As an increment, since the root of a square would round every small step away in float16.
         square = stretch * stretch
-        rise = (ratio - square) * step
+        rise = (seen - square * usual) * step / (usual * step + rest)
         grown = graph.clip(old["stretch"] + rise / (graph.sqrt(square + rise) + stretch), -1, RULE.LIMIT - 1)
         both = graph.concatenate([shift, grown / (grown + 2.0)])
         weights = np.concatenate([tables.channel_weights, np.full(means.channels, RULE.STRETCH_WEIGHT)])

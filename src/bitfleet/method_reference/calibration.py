@@ -87,22 +87,22 @@ def tables_without_images(
     """Tables with the cautious recogniser that the class tables alone allow, as for a version-1 model."""
     classes, channels = class_mean.shape
     usual = log_variance(np.maximum(class_variance.mean(0) - spread, 0))
-    axes = RULE.PLAIN_SIGNATURE_GAIN * np.eye(RULE.SIGNATURE, 2 * widths[0], dtype="f")
+    axes = np.eye(RULE.SIGNATURE, 2 * widths[0], dtype="f")
     axes[:, widths[0] :] = 0
     # Behind the first tensor, an empty scene varies less from place to place than an object does.
     first = widths[0] if len(widths) > 1 else 0
     weights = np.zeros(channels, "f")
-    weights[first:] = RULE.PLAIN_PRESENCE_GAIN / (channels - first)
+    weights[first:] = 1 / (channels - first)
     known = Recogniser(
         signature_axes=axes,
         signature_offset=-axes[:, : widths[0]] @ usual[: widths[0]],
         presence_weights=weights,
         class_shares=np.full(classes, 1 / classes, "f"),
-        presence_bias=float(RULE.PLAIN_PRESENCE_BIAS - weights @ usual),
+        presence_bias=float(RULE.PLAIN_PRESENCE - weights @ usual),
         least_lead=0,
         sure_margin=0,
         one_class_variety=RULE.PLAIN_VARIETY,
-        all_classes_variety=2 * RULE.PLAIN_VARIETY,
+        all_classes_variety=RULE.PLAIN_ALL_CLASSES * RULE.PLAIN_VARIETY,
     )
     return RuleTables(widths, mean, deviation, class_mean, class_variance, spread, known)
 
@@ -118,11 +118,8 @@ def fit_recogniser(
     is_object = np.arange(len(variances)) < len(rows)
     weights, bias = _logistic_regression(log_variance(variances.clip(0, RULE.LIMIT**2)), is_object)
     # Where the classes are surfaces themselves, such as tiles or cloth, source images must still count.
-    faint, typical = np.quantile(
-        log_variance(clean.variance[:, :used]) @ weights + bias, [FAINT_SHARE, 0.5], method="lower"
-    )
+    faint = np.quantile(log_variance(clean.variance[:, :used]) @ weights + bias, FAINT_SHARE, method="lower")
     cut = min(LEAST_LOG_ODDS, faint - 1e-3)
-    gain = max(1, 2 * RULE.SURE_PRESENCE / (typical - cut))
 
     leads = objects.logits.max(1) - objects.logits.mean(1)
     # An adapted model errs as on clean images. Degraded ones serve only where those give too few mistakes.
@@ -131,9 +128,9 @@ def fit_recogniser(
     classes = source.logits.shape[1]
     return Recogniser(
         *_signature_axes(_with_other_colours(tables, measure, images, clean), tables.widths[0]),
-        np.pad(weights * np.float32(gain), (0, len(tables.mean) - used)),
+        np.pad(weights, (0, len(tables.mean) - used)),
         (np.bincount(labels, minlength=classes) / len(labels)).astype("f"),
-        float(gain * (bias - cut)),
+        float(bias - cut),
         float(np.quantile(leads, UNFAMILIAR_SHARE)),
         sure_margin(judged, truth),
         *_varieties(tables, clean, source.logits, labels),

@@ -1,7 +1,7 @@
 """`prior-norm` in plain numpy: the reference that the C library, torch and the graphs are checked against.
 
 A network calls `correction` once it has the first adapted tensor, maps every adapted tensor x to
-(x - shift) / stretch in whitened units, and then calls `learn`. docs/methods.md gives the reasons.
+(x - shift) / stretch in whitened units, and then calls `learn`. docs/methods.md gives the equations.
 """
 
 from dataclasses import dataclass, fields
@@ -13,6 +13,8 @@ from numpy.typing import NDArray
 from bitfleet.method_reference.constants import RULE
 from bitfleet.method_reference.tables import Floats, Moments, RuleTables, log_variance
 
+UNUSED_CENTRE = 4  # beyond any signature
+
 
 @dataclass(eq=False)
 class State:
@@ -20,38 +22,26 @@ class State:
 
     centre: Floats  # [K, D]: the mean signature
     drift: Floats  # [K, D]: how the latest signatures differ from it
-    recent: Floats  # [K]: the share of the last few frames
-    use: Floats  # [K]: the share of the last few hundred
-    worth: Floats  # [K]: the highest `use`, fading as others rise
-    frames: Floats  # [K]: the sum of the frames' weights
+    recent: Floats  # [K]: the share of the last few distinct frames
+    frames: Floats  # [K]: the distinct frames behind it
     shift: Floats  # [K, C]
     stretch: Floats  # [K, C]
     size: Floats  # [K]: of the shift and the stretch together
     shares: Floats  # [K, classes]: of the predictions
     change: Floats  # [K, 2]: mean square from one frame to the next, in the logits and in the last tensor
-    scene: Floats  # [C]: the means of the last new scene
-    backdrop: Floats  # [C]: the means of the last scene that stood still
-    last_logits: Floats  # [classes]: of the last frame that was learned from, less their mean
-    last_means: Floats  # [L]: likewise
+    scene: Floats  # [C]: the means of the frame that began the present scene
+    backdrop: Floats  # [C]: the means of the last scene that was seen again
+    last_logits: Floats  # [classes]: of the last distinct frame, less their mean
+    last_means: Floats  # [L]: likewise, in the last tensor
 
     @classmethod
     def start(cls, tables: RuleTables) -> "State":
         count, (classes, channels) = RULE.CONDITIONS, tables.class_mean.shape
-        signature = (count, RULE.SIGNATURE)
-        shapes = [
-            signature,
-            signature,
-            count,
-            count,
-            count,
-            count,
-            (count, channels),
-            (count, channels),
-            count,
-        ]
-        shapes += [(count, classes), (count, 2), channels, channels, classes, tables.widths[-1]]
+        signature, row = (count, RULE.SIGNATURE), (count, channels)
+        shapes = [signature, signature, count, count, row, row, count, (count, classes), (count, 2)]
+        shapes += [channels, channels, classes, tables.widths[-1]]
         state = cls(*(np.zeros(shape, np.float32) for shape in shapes))
-        state.centre[1:] = RULE.UNUSED_CENTRE
+        state.centre[1:] = UNUSED_CENTRE
         state.recent[0] = state.stretch[:] = 1
         state.shares[:] = tables.recogniser.class_shares
         return state
@@ -66,7 +56,7 @@ class Verdict(NamedTuple):
     top: int
     recognised: bool
     sure: bool
-    weight: float  # 0 to 1; from 0.5 the frame counts as distinct
+    distinct: bool  # it is neither empty nor a repeat, so it was learned from
     condition: int
     opened: bool  # the condition is new with this frame
 
@@ -85,26 +75,29 @@ def signature_of(tables: RuleTables, frame: Moments) -> Floats:
 
 def nearest_condition(state: State, signature: Floats) -> int:
     distances = ((signature - state.centre) ** 2).mean(1)
-    return int(np.argmin(distances - RULE.RECENT_BONUS * np.log(state.recent + RULE.RECENT_FLOOR)))
+    return int(np.argmin(distances - RULE.RECENT_BONUS * np.log(state.recent + 1 / RULE.RECENT_FRAMES)))
+
+
+def size_of(tables: RuleTables, shift: Floats, stretch: Floats) -> float:
+    """About 1 for what sets one image apart from its class."""
+    growth = (stretch - 1) / (stretch + 1)
+    return float((shift**2 * tables.channel_weights + RULE.STRETCH_WEIGHT * growth**2).mean())
 
 
 def variety(tables: RuleTables, state: State, k: int) -> float:
     """0 if frames differ from each other as those of one class, or of none, do; 1 for mixed classes."""
     low, high = tables.recogniser.one_class_variety, tables.recogniser.all_classes_variety
     found = state.change[k, 0] / (state.change[k, 1] + RULE.VARIANCE_FLOOR)
-    return float(ramp((found - low) / (high - low), RULE.ONE_CLASS, RULE.ALL_CLASSES))
+    return float(ramp((found - low) / (high - low), RULE.VARIETY_MARGIN, 1 - RULE.VARIETY_MARGIN))
 
 
-def trust(tables: RuleTables, state: State, k: int, rate: float) -> float:
-    """The share of a condition's shift to undo: none that chance, the class mix or routing explains."""
+def trust(tables: RuleTables, state: State, k: int) -> float:
+    """The share of a condition's shift that neither chance nor the mix of classes explains."""
+    chance = (1 + RULE.RUN_FRAMES * (1 - variety(tables, state, k))) / (state.frames[k] + 1)
     imbalance = ((state.shares[k] - tables.recogniser.class_shares) ** 2) @ tables.class_distances
-    imbalance *= RULE.IMBALANCE_WEIGHT * (1 - RULE.IMBALANCE_RELIEF * variety(tables, state, k))
-    chance = max(rate / 2, RULE.CHANCE / (state.frames[k] + 1))
-    # Frames that were sorted by their signature differ from the rest in their moments too, shift or no shift.
-    selection = RULE.SELECTION_WEIGHT * ((state.centre[k] - state.recent @ state.centre) ** 2).mean()
-    explained = RULE.TOLERATED_SHIFT + chance + imbalance + selection
-    beyond = 2 * (1 - explained / max(state.size[k], explained))
-    return float(min(beyond, 1) * ramp(state.frames[k], RULE.LEAST_FRAMES, 2 * RULE.LEAST_FRAMES))
+    explained = RULE.TOLERATED_SHIFT + chance + imbalance
+    settled = min(state.frames[k] / RULE.RECENT_FRAMES, 1)
+    return float(settled * (1 - (explained / max(state.size[k], explained)) ** 2))
 
 
 def correction(
@@ -113,13 +106,11 @@ def correction(
     """The shift and stretch [C] to undo in a frame with this signature: at `most` that share of all."""
     k = nearest_condition(state, signature)
     centre, mixed = state.centre[k], variety(tables, state, k)
-    strength = (centre**2).mean()
-    # The source's centre is 0, so a frame that lies nearer to that keeps the source's statistics.
-    along = ((signature * centre).mean() + RULE.FIT_FLOOR) / (strength + RULE.FIT_FLOOR)
-    fit = float(ramp(along, RULE.FIT_NONE, RULE.FIT_FULL))
     # Without mixed classes, only a strong change in the signature shows that the camera is the cause.
-    evidence = max(mixed, float(ramp(strength, RULE.MILD_CONDITION, RULE.STRONG_CONDITION)))
-    share = most * trust(tables, state, k, rate) * evidence * fit
+    evidence = min(mixed + (centre**2).mean() / RULE.STRONG_CONDITION, 1)
+    # The source's centre is 0, so a frame that lies nearer to that keeps the source's statistics.
+    fit = np.clip(1 + RULE.FIT_SLOPE * ((signature - centre / 2) * centre).mean(), 0, 1)
+    share = most * trust(tables, state, k) * float(evidence * fit)
     return share * (1 - RULE.CAUTION * (1 - mixed)) * state.shift[k], 1 + share * (state.stretch[k] - 1)
 
 
@@ -132,88 +123,99 @@ def learn(
     tables: RuleTables, state: State, frame: Moments, logits: Floats, rate: float = RULE.RATE
 ) -> Verdict:
     """Updates the state from a frame's whitened moments, each measured before its own tensor was mapped."""
-    known, present, top = tables.recogniser, presence(tables, frame), int(logits.argmax())
+    known, present, top = tables.recogniser, bool(presence(tables, frame) > 0), int(logits.argmax())
     logits, signature = logits - logits.mean(), signature_of(tables, frame)
-    weight = float(ramp(present, 0, RULE.SURE_PRESENCE) * _novelty(tables, state, frame.mean))
-    k = nearest_condition(state, signature)
-    k, opened = _open_if_needed(state, k, signature, weight)
-    _follow_use(state, k, weight)
-
-    state.frames[k] = min(state.frames[k] + weight, RULE.MOST_FRAMES)
-    # A plain mean for the centre. The moments forget faster at first, as the early ones were measured
-    # behind tensors that had not adapted yet.
-    state.centre[k] += weight * max(rate, 1 / (state.frames[k] + 1 - weight)) * (signature - state.centre[k])
-    step = weight * max(rate, 2 / (state.frames[k] + 2 - weight))
-    state.shares[k] += step * ((np.arange(len(logits)) == top) - state.shares[k])
-    _follow_moments(tables, state, k, frame, top, step)
-    _follow_change(tables, state, k, frame.mean, logits, step, weight)
+    k, opened = nearest_condition(state, signature), False
+    distinct = _is_new(tables, state, k, frame.mean) and present
+    if distinct:
+        k, opened = _open_if_needed(state, k, signature)
+        step = step_after(float(state.frames[k]), rate)
+        _count(state, k)
+        state.centre[k] += step * (signature - state.centre[k])
+        state.shares[k] += step * ((np.arange(len(logits)) == top) - state.shares[k])
+        _follow_moments(tables, state, k, frame, top, step)
+        _follow_change(tables, state, k, frame.mean, logits, step)
 
     margin = logits[top] - np.delete(logits, top).max(initial=logits.min())
-    recognised = bool(present > 0 and logits[top] >= known.least_lead)
-    return Verdict(top, recognised, bool(margin >= known.sure_margin), weight, k, opened)
+    recognised = present and bool(logits[top] >= known.least_lead)
+    return Verdict(top, recognised, bool(margin >= known.sure_margin), distinct, k, opened)
 
 
-def _novelty(tables: RuleTables, state: State, means: Floats) -> float:
-    """0 for the last scene or the standing backdrop, so that each counts once; 1 for anything new."""
-    from_scene, from_backdrop = (
-        float(ramp(((means - seen) ** 2 * tables.channel_weights).mean(), RULE.SAME_SCENE, RULE.NEW_SCENE))
-        for seen in (state.scene, state.backdrop)
+def step_after(frames: float, rate: float = RULE.RATE) -> float:
+    """Later frames weigh more, as the first ones were measured behind tensors that had not adapted yet."""
+    return max(rate, 2 / (frames + 2))
+
+
+def _is_new(tables: RuleTables, state: State, k: int, means: Floats) -> bool:
+    """The scene stays put until a frame has left it, so the small steps of a slow video add up."""
+    # In a faint picture, all differences are faint.
+    weights = tables.channel_weights / (state.stretch[k] ** 2 + RULE.VARIANCE_FLOOR)
+    from_scene, from_backdrop = ((means - seen) ** 2 * weights for seen in (state.scene, state.backdrop))
+    # A new correction moves the later tensors even if the picture is the same.
+    is_same = from_scene[: tables.widths[0]].mean() <= RULE.SAME_PICTURE
+    is_scene, is_backdrop = (
+        is_same or from_scene.mean() <= RULE.SAME_SCENE,
+        from_backdrop.mean() <= RULE.SAME_SCENE,
     )
-    state.scene += from_scene * (means - state.scene)
-    state.backdrop += (1 - from_scene) * (means - state.backdrop)
-    return min(from_scene, from_backdrop)
+    if is_scene:
+        state.backdrop[:] = state.scene
+    else:
+        state.scene[:] = means
+    return not (is_scene or is_backdrop)
 
 
-def _open_if_needed(state: State, k: int, signature: Floats, weight: float) -> tuple[int, bool]:
-    """A copy of condition k replaces the least worthy one if the camera has drifted, or the frame is far."""
+def _open_if_needed(state: State, k: int, signature: Floats) -> tuple[int, bool]:
+    """If the camera has drifted, or the frame is far, a copy of k replaces the one with the fewest frames."""
     offset = signature - state.centre[k]
-    state.drift[k] += weight * RULE.DRIFT_RATE * (offset - state.drift[k])
-    spare = int(np.argmin(state.worth + 2 * (np.arange(RULE.CONDITIONS) == k)))
-    drifted = (state.drift[k] ** 2).mean() > RULE.DRIFT and state.frames[k] > RULE.SETTLED_FRAMES
-    far = (offset**2).mean() > RULE.FAR and state.recent[spare] < RULE.SPARE
-    if not (weight > 0.5 and (drifted or far)):
+    state.drift[k] += (offset - state.drift[k]) / RULE.RECENT_FRAMES
+    spare = int(np.argmin(np.where(np.arange(RULE.CONDITIONS) == k, np.inf, state.frames)))
+    drifted = (state.drift[k] ** 2).mean() > RULE.DRIFT
+    far = (offset**2).mean() > RULE.FAR and state.recent[spare] < 1 / RULE.RECENT_FRAMES
+    if not (drifted or far):
         return k, False
-    for values in (state.centre, state.shift, state.stretch, state.size, state.shares, state.change):
+    for values in (state.shift, state.stretch, state.shares, state.change):
         values[spare] = values[k]
-    state.centre[spare] += RULE.DRIFT_STEP * state.drift[k] if drifted else RULE.FAR_STEP * offset
-    state.frames[spare] = min(state.frames[k], RULE.INHERITED_FRAMES)
-    state.recent[spare] = drifted * RULE.HANDED_OVER * state.recent[k]
-    state.recent[k] -= state.recent[spare]
-    state.drift[k] *= not drifted
-    state.drift[spare] = state.use[spare] = state.worth[spare] = 0
+    state.centre[spare] = state.centre[k] + (state.drift[k] if drifted else offset)
+    state.drift[spare] = state.recent[spare] = 0
+    state.frames[spare] = min(state.frames[k], RULE.RECENT_FRAMES)
+    if drifted:
+        state.recent[spare], state.recent[k], state.drift[k] = state.recent[k], 0, 0
     return spare, True
 
 
-def _follow_use(state: State, k: int, weight: float) -> None:
+def _count(state: State, k: int) -> None:
     chosen = np.arange(RULE.CONDITIONS) == k
-    state.recent += weight * RULE.RECENT_RATE * (chosen - state.recent)
-    state.use += weight * RULE.USE_RATE * (chosen - state.use)
-    # Time alone takes no worth away, so a long day does not make the camera forget the night.
-    rise = np.maximum(state.use - state.worth, 0).sum()
-    state.worth[:] = np.maximum(state.use, state.worth * (1 - RULE.WORTH_DECAY * rise))
+    state.recent += (chosen - state.recent) / RULE.RECENT_FRAMES
+    # The others fade only while this one grows, so a long day does not make the camera forget the night.
+    rise = min(1, RULE.MOST_FRAMES - state.frames[k])
+    state.frames += rise * np.where(chosen, 1, -state.frames / (RULE.CONDITIONS * RULE.MOST_FRAMES))
 
 
 def _follow_change(
-    tables: RuleTables, state: State, k: int, means: Floats, logits: Floats, step: float, weight: float
+    tables: RuleTables, state: State, k: int, means: Floats, logits: Floats, step: float
 ) -> None:
     last = slice(-tables.widths[-1], None)
     in_means = ((means[last] - state.last_means) ** 2 * tables.channel_weights[last]).mean()
-    state.change[k] += step * (
-        np.array([((logits - state.last_logits) ** 2).mean(), in_means]) - state.change[k]
-    )
-    if weight > 0.5:
-        state.last_logits[:], state.last_means[:] = logits, means[last]
+    in_logits = ((logits - state.last_logits) ** 2).mean()
+    state.change[k] += step * (np.array([in_logits, in_means]) - state.change[k])
+    state.last_logits[:], state.last_means[:] = logits, means[last]
 
 
 def _follow_moments(tables: RuleTables, state: State, k: int, frame: Moments, top: int, step: float) -> None:
     """Fits observed = stretch * (source of the predicted class) + shift, channel by channel."""
-    shift, stretch, floor = state.shift[k], state.stretch[k], RULE.VARIANCE_FLOOR
-    # A large shift makes the prediction a poor guide. Among mixed classes, 1 is the better guess then.
-    faith = 1 - variety(tables, state, k) * min(state.size[k] / RULE.LARGE_SHIFT, 1)
-    expected = 1 + floor + faith * (tables.class_variance[top] - 1)
-    residual = frame.mean - stretch * tables.class_mean[top] - shift
-    ratio = (frame.variance + (1 - step) * residual**2 + floor) / expected
-    shift[:] = (shift + step * residual).clip(-RULE.LIMIT, RULE.LIMIT)
-    stretch[:] = np.minimum(np.sqrt(stretch**2 + step * (ratio - stretch**2)), RULE.LIMIT)
-    growth = (stretch - 1) / (stretch + 1)
-    state.size[k] = (shift**2 * tables.channel_weights + RULE.STRETCH_WEIGHT * growth**2).mean()
+    class_moments = Moments(tables.class_mean[top], tables.class_variance[top])
+    state.shift[k], state.stretch[k] = followed(state.shift[k], state.stretch[k], frame, class_moments, step)
+    state.size[k] = size_of(tables, state.shift[k], state.stretch[k])
+
+
+def followed(
+    shift: Floats, stretch: Floats, frame: Moments, expected: Moments, step: float
+) -> tuple[Floats, Floats]:
+    """A shift and a stretch, moved by `step` towards those that turn `expected` into `frame`."""
+    offset = frame.mean - shift
+    # The stretch is a ratio of two running means. Wrong predictions would bias a running mean of ratios.
+    seen = frame.variance + (1 - step) * offset**2 + RULE.VARIANCE_FLOOR
+    usual = expected.variance + (1 - step) * expected.mean**2 + RULE.VARIANCE_FLOOR
+    square = ((1 - step) * stretch**2 + step * seen) / (1 - step + step * usual)
+    shift = shift + step * (offset - stretch * expected.mean)
+    return shift.clip(-RULE.LIMIT, RULE.LIMIT), np.minimum(np.sqrt(square), RULE.LIMIT)

@@ -25,7 +25,7 @@ class Tally:
         )
 
     def add(self, verdict: Verdict) -> None:
-        distinct = verdict.weight > 0.5
+        distinct = verdict.distinct
         counts = np.array([True, distinct, distinct and verdict.recognised, distinct and verdict.sure])
         self.totals += counts
         self.conditions[verdict.condition] *= not verdict.opened

@@ -45,10 +45,8 @@ def _with_varieties(model: Model, tables: RuleTables) -> RuleTables:
     logits = ((norm.class_mean - norm.mean) * norm.folded()[0]) @ model.head_weights.T
     means = (tables.class_mean**2 + tables.spread)[:, last] * tables.channel_weights[last]
     variety = float(logits.var(1).sum() / (means.mean(1).sum() + NORM_EPSILON) + NORM_EPSILON)
-    ends = RULE.PLAIN_ONE_CLASS * variety, RULE.PLAIN_ALL_CLASSES * variety
-    return replace(
-        tables, recogniser=replace(tables.recogniser, one_class_variety=ends[0], all_classes_variety=ends[1])
-    )
+    ends = {"one_class_variety": variety, "all_classes_variety": RULE.PLAIN_ALL_CLASSES * variety}
+    return replace(tables, recogniser=replace(tables.recogniser, **ends))
 
 
 def head_scale(model: Model) -> float:

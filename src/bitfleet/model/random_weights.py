@@ -71,7 +71,7 @@ def _random_recogniser(architecture: Architecture, rng: np.random.Generator) -> 
         signature_offset=_draw(rng, "offset", RULE.SIGNATURE),
         presence_weights=np.zeros(channels, np.float32),
         class_shares=np.full(architecture.classes, 1 / architecture.classes, np.float32),
-        presence_bias=2 * RULE.SURE_PRESENCE,
+        presence_bias=4.0,
         least_lead=0,
         sure_margin=0,
         one_class_variety=0.25,

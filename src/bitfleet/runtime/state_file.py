@@ -17,7 +17,7 @@ _FINGERPRINT = slice(16, 20)
 _HEADER, _PART = struct.Struct("<II16sI"), struct.Struct("<32sHHI")
 _FIXED_ONE, _FIXED_PARTS = 4096, ("shift", "stretch", "scene", "backdrop")
 _SIGNED_PARTS = ("centre", "drift", "shares", "last_logits", "last_means")
-_UNSIGNED_PARTS = ("recent", "use", "worth", "frames", "size", "change")
+_UNSIGNED_PARTS = ("recent", "frames", "size", "change")
 
 
 class SavedState(NamedTuple):

@@ -73,12 +73,12 @@ int bf_judge_logits(bf_runtime *runtime, const float *logits, uint32_t classes) 
 
 void bf_recognise(bf_runtime *runtime, const float *logits) {
     bf_verdict *verdict = &runtime->verdict;
-    *verdict = (bf_verdict){.presence = BF_RULE_SURE_PRESENCE};
+    *verdict = (bf_verdict){.presence = 1};
     int leads = bf_judge_logits(runtime, logits, runtime->shape->classes);
     if (runtime->taps.count > 0) find_presence(runtime);
     if (!(fabsf(verdict->mean_logit) <= FLT_MAX)) verdict->presence = 0; /* an overflow teaches nothing */
     verdict->recognised = verdict->presence > 0 && leads;
-    verdict->weight = bf_clamp(verdict->presence / BF_RULE_SURE_PRESENCE, 0, 1);
+    verdict->weight = verdict->presence > 0;
 }
 
 static void add_counts(uint32_t *counts, const bf_verdict *verdict) {

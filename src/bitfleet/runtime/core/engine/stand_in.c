@@ -47,23 +47,21 @@ static float variety_of_tables(const bf_runtime *runtime) {
 void bf_write_stand_in(const bf_runtime *runtime, float *to) {
     int width = bf_norm_start(runtime, 1), channels = runtime->taps.channels;
     int first = runtime->taps.count > 1;
-    bf_thresholds thresholds = {BF_RULE_PLAIN_PRESENCE_BIAS, 0, 0, BF_RULE_PLAIN_VARIETY,
-                                2 * BF_RULE_PLAIN_VARIETY};
+    bf_thresholds thresholds = {.presence_bias = BF_RULE_PLAIN_PRESENCE,
+                                .one_class_variety = BF_RULE_PLAIN_VARIETY};
     if (runtime->taps.count == runtime->geometry.block_count + 1 &&
-        runtime->geometry.classes <= FEW_CLASSES) {
-        float variety = variety_of_tables(runtime);
-        thresholds.one_class_variety = BF_RULE_PLAIN_ONE_CLASS * variety;
-        thresholds.all_classes_variety = BF_RULE_PLAIN_ALL_CLASSES * variety;
-    }
+        runtime->geometry.classes <= FEW_CLASSES)
+        thresholds.one_class_variety = variety_of_tables(runtime);
+    thresholds.all_classes_variety = BF_RULE_PLAIN_ALL_CLASSES * thresholds.one_class_variety;
     float *offset = to + BF_THRESHOLD_FLOATS, *axes = offset + BF_RULE_SIGNATURE;
     float *weights = axes + BF_RULE_SIGNATURE * 2 * width, *shares = weights + channels;
     for (int d = 0; d < BF_RULE_SIGNATURE; d++) {
-        axes[d * 2 * width + d] = BF_RULE_PLAIN_SIGNATURE_GAIN;
-        offset[d] = -BF_RULE_PLAIN_SIGNATURE_GAIN * usual_log_variance(runtime, d);
+        axes[d * 2 * width + d] = 1;
+        offset[d] = -usual_log_variance(runtime, d);
     }
     for (int index = first; index < runtime->taps.count; index++) {
         int start = bf_tap_start(runtime, index), end = bf_tap_start(runtime, index + 1);
-        float weight = BF_RULE_PLAIN_PRESENCE_GAIN / (float)(channels - first * width);
+        float weight = 1 / (float)(channels - first * width);
         for (int c = start; c < end; c++) {
             weights[c] = weight;
             thresholds.presence_bias -= weight * usual_log_variance(runtime, start + c);

@@ -1,6 +1,6 @@
-/* Before any norm is applied: which condition a frame belongs to, and how much of its shift to undo. */
+#include "methods/prior_routing.h"
+
 #include "engine/widths.h"
-#include "methods/prior_norm.h"
 
 enum { D = BF_RULE_SIGNATURE };
 
@@ -44,44 +44,33 @@ int bf_nearest_condition(const bf_prior *self) {
     int nearest = 0;
     float least = FLT_MAX;
     for (int k = 0; k < BF_RULE_CONDITIONS; k++) {
-        float bonus = BF_RULE_RECENT_BONUS * bf_log(self->recent[k] + BF_RULE_RECENT_FLOOR);
+        float bonus = BF_RULE_RECENT_BONUS * bf_log(self->recent[k] + 1 / BF_RULE_RECENT_FRAMES);
         float cost = bf_signature_distance(self, k) - bonus;
         if (cost < least) least = cost, nearest = k;
     }
     return nearest;
 }
 
-float bf_variety(const bf_runtime *runtime, int k) {
+/* 0 if a condition's frames differ from each other as those of one class, or of none, do; 1 for mixed classes. */
+static float variety(const bf_runtime *runtime, int k) {
     const bf_thresholds *known = &runtime->recognition.thresholds;
     const float *change = bf_prior_of(runtime)->change + 2 * k;
     float above = change[0] / (change[1] + BF_RULE_VARIANCE_FLOOR) - known->one_class_variety;
-    return bf_ramp(above / (known->all_classes_variety - known->one_class_variety), BF_RULE_ONE_CLASS,
-                   BF_RULE_ALL_CLASSES);
+    float share = above / (known->all_classes_variety - known->one_class_variety);
+    return bf_clamp((share - BF_RULE_VARIETY_MARGIN) / (1 - 2 * BF_RULE_VARIETY_MARGIN), 0, 1);
 }
 
-/* Frames that were sorted by their signature differ from the rest in their moments too, shift or no shift. */
-static float selection(const bf_prior *self, int k) {
-    float apart[D];
-    memcpy(apart, self->centre + k * D, sizeof apart);
-    for (int other = 0; other < BF_RULE_CONDITIONS; other++)
-        for (int d = 0; d < D; d++) apart[d] -= self->recent[other] * self->centre[other * D + d];
-    return BF_RULE_SELECTION_WEIGHT * mean_product(apart, apart);
-}
-
-/* The share of a condition's shift to undo: none of one that chance, the class mix or routing explains. */
+/* The share of a condition's shift that neither chance nor the mix of classes explains. */
 static float trust(const bf_runtime *runtime, int k, float mixed) {
     const bf_prior *self = bf_prior_of(runtime);
     const float *shares = self->shares + (size_t)k * runtime->shape->classes;
-    float imbalance = 0;
+    float explained = BF_RULE_TOLERATED_SHIFT + (1 + BF_RULE_RUN_FRAMES * (1 - mixed)) / (self->frames[k] + 1);
     for (uint32_t label = 0; label < runtime->shape->classes; label++) {
         float excess = shares[label] - runtime->recognition.class_shares[label];
-        imbalance += excess * excess * self->class_distances[label];
+        explained += excess * excess * self->class_distances[label];
     }
-    imbalance *= BF_RULE_IMBALANCE_WEIGHT * (1 - BF_RULE_IMBALANCE_RELIEF * mixed);
-    float chance = bf_larger(runtime->config.settings.rate / 2, BF_RULE_CHANCE / (self->frames[k] + 1));
-    float explained = BF_RULE_TOLERATED_SHIFT + chance + imbalance + selection(self, k);
-    return bf_clamp(2 * (1 - explained / bf_larger(self->size[k], explained)), 0, 1) *
-           bf_ramp(self->frames[k], BF_RULE_LEAST_FRAMES, 2 * BF_RULE_LEAST_FRAMES);
+    float ratio = bf_clamp(explained / bf_larger(self->size[k], explained), 0, 1);
+    return (1 - ratio * ratio) * bf_clamp(self->frames[k] / BF_RULE_RECENT_FRAMES, 0, 1);
 }
 
 BF_ALWAYS_INLINE void scale_condition(bf_runtime *runtime, int k, float shift_share, float stretch_share) {
@@ -104,14 +93,12 @@ void bf_route_frame(bf_runtime *runtime) {
     const bf_prior *self = bf_prior_of(runtime);
     bf_find_signature(runtime);
     int k = bf_nearest_condition(self);
-    /* The source's centre is 0, so a frame that lies nearer to that keeps the source's statistics. */
     const float *centre = self->centre + k * D;
-    float strength = mean_product(centre, centre), mixed = bf_variety(runtime, k);
-    float along =
-        (mean_product(self->signature, centre) + BF_RULE_FIT_FLOOR) / (strength + BF_RULE_FIT_FLOOR);
-    float fit = bf_ramp(along, BF_RULE_FIT_NONE, BF_RULE_FIT_FULL);
+    float strength = mean_product(centre, centre), mixed = variety(runtime, k);
     /* Without mixed classes, only a strong change in the signature shows that the camera is the cause. */
-    float evidence = bf_larger(mixed, bf_ramp(strength, BF_RULE_MILD_CONDITION, BF_RULE_STRONG_CONDITION));
+    float evidence = bf_clamp(mixed + strength / BF_RULE_STRONG_CONDITION, 0, 1);
+    /* The source's centre is 0, so a frame that lies nearer to that keeps the source's statistics. */
+    float fit = bf_clamp(1 + BF_RULE_FIT_SLOPE * (mean_product(self->signature, centre) - strength / 2), 0, 1);
     float share = trust(runtime, k, mixed) * evidence * fit;
     if (!bf_is_binary(runtime)) share *= BF_RULE_ORDINARY_SHARE;
     undo_shift(runtime, k, share * (1 - BF_RULE_CAUTION * (1 - mixed)), share);

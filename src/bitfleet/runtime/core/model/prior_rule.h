@@ -13,57 +13,31 @@
 #define BF_RULE_FIXED_ONE 4096.0f /* the C library keeps these in 16 bits */
 #define BF_RULE_LIMIT 7.5f /* of a mean, a deviation, a shift and a stretch */
 
-/* Routing. Distances between signatures are mean squares. */
-#define BF_RULE_UNUSED_CENTRE 4.0f /* beyond any signature */
-#define BF_RULE_RECENT_RATE 0.0625f
-#define BF_RULE_RECENT_BONUS 0.12f
-#define BF_RULE_RECENT_FLOOR 0.03f
-#define BF_RULE_FIT_FLOOR 0.03f
-#define BF_RULE_FIT_NONE 0.4f
-#define BF_RULE_FIT_FULL 0.65f
+/* Sorting frames into conditions. Distances between signatures are mean squares. */
+#define BF_RULE_RECENT_FRAMES 16.0f /* the memory of `recent` and `drift`, and what a new condition inherits */
+#define BF_RULE_RECENT_BONUS 0.13f
+#define BF_RULE_FAR 1.8f
+#define BF_RULE_DRIFT 0.15f
 
-/* Opening a condition */
-#define BF_RULE_FAR 1.6f
-#define BF_RULE_FAR_STEP 0.8f
-#define BF_RULE_SPARE 0.015f
-#define BF_RULE_DRIFT_RATE 0.125f
-#define BF_RULE_DRIFT 0.35f
-#define BF_RULE_DRIFT_STEP 1.3f
-#define BF_RULE_HANDED_OVER 0.8f
-#define BF_RULE_INHERITED_FRAMES 10.0f
-#define BF_RULE_SETTLED_FRAMES 30.0f
-#define BF_RULE_USE_RATE 0.0078125f
-#define BF_RULE_WORTH_DECAY 0.2f
-
-/* A frame's weight */
+/* Learning */
 #define BF_RULE_SAME_SCENE 0.2f
-#define BF_RULE_NEW_SCENE 0.5f
-#define BF_RULE_SURE_PRESENCE 2.0f
-
-/* Learning, and how much of it to apply */
-#define BF_RULE_RATE 0.00390625f /* the default of the setting `rate` */
+#define BF_RULE_SAME_PICTURE 0.002f /* in the first tap alone */
+#define BF_RULE_RATE 0.0078125f /* the default of the setting `rate` */
 #define BF_RULE_MOST_FRAMES 1024.0f
-#define BF_RULE_LEAST_FRAMES 4.0f
-#define BF_RULE_LARGE_SHIFT 0.3f
+
+/* How much is undone */
 #define BF_RULE_STRETCH_WEIGHT 12.0f
 #define BF_RULE_TOLERATED_SHIFT 0.01f
-#define BF_RULE_CHANCE 1.33f
-#define BF_RULE_IMBALANCE_WEIGHT 1.5f
-#define BF_RULE_IMBALANCE_RELIEF 0.2f
-#define BF_RULE_SELECTION_WEIGHT 0.15f
-#define BF_RULE_ONE_CLASS 0.13f
-#define BF_RULE_ALL_CLASSES 0.7f
-#define BF_RULE_MILD_CONDITION -0.05f
-#define BF_RULE_STRONG_CONDITION 0.3f
+#define BF_RULE_VARIETY_MARGIN 0.25f
+#define BF_RULE_RUN_FRAMES 16.0f /* frames of one class count as one */
+#define BF_RULE_STRONG_CONDITION 0.33f
+#define BF_RULE_FIT_SLOPE 16.0f
 #define BF_RULE_CAUTION 0.4f
 #define BF_RULE_ORDINARY_SHARE 0.75f /* an ordinary network copes with some shift, and undoing all costs it signal */
 
-/* For a model without a recogniser */
-#define BF_RULE_PLAIN_SIGNATURE_GAIN 1.15f
-#define BF_RULE_PLAIN_PRESENCE_GAIN 12.0f
-#define BF_RULE_PLAIN_PRESENCE_BIAS 3.6f
-#define BF_RULE_PLAIN_VARIETY 10000.0f /* more than any stream shows */
-#define BF_RULE_PLAIN_ONE_CLASS 1.1f /* times the variety of the class tables alone */
-#define BF_RULE_PLAIN_ALL_CLASSES 1.7f
+/* For a model of the first release, which has no recogniser */
+#define BF_RULE_PLAIN_PRESENCE 0.2f /* how far the mean log variance may fall short of the class tables' */
+#define BF_RULE_PLAIN_ALL_CLASSES 1.7f /* times the variety of the class tables alone */
+#define BF_RULE_PLAIN_VARIETY 10000.0f /* where they give none: more than any stream shows */
 
 #endif

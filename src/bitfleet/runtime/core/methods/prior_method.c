@@ -1,5 +1,6 @@
 /* prior-norm's state: its memory, its start, and what becomes of a version-1 state. */
-#include "methods/prior_norm.h"
+#include "methods/prior_learning.h"
+#include "methods/prior_routing.h"
 
 enum { K = BF_RULE_CONDITIONS, D = BF_RULE_SIGNATURE };
 /* Version 1 kept one running average, of about this many frames. */
@@ -25,8 +26,6 @@ static bf_status plan(bf_runtime *runtime) {
     self->centre = reserve(runtime, "prior.centre", K * D, BF_FINITE);
     self->drift = reserve(runtime, "prior.drift", K * D, BF_FINITE);
     self->recent = reserve(runtime, "prior.recent", K, BF_NOT_NEGATIVE);
-    self->use = reserve(runtime, "prior.use", K, BF_NOT_NEGATIVE);
-    self->worth = reserve(runtime, "prior.worth", K, BF_NOT_NEGATIVE);
     self->frames = reserve(runtime, "prior.frames", K, BF_NOT_NEGATIVE);
     self->size = reserve(runtime, "prior.size", K, BF_NOT_NEGATIVE);
     self->shares = reserve(runtime, "prior.shares", K * classes, BF_FINITE);
@@ -49,7 +48,7 @@ static bf_status plan(bf_runtime *runtime) {
 static void reset(bf_runtime *runtime) {
     const bf_prior *self = bf_prior_of(runtime);
     size_t classes = runtime->shape->classes;
-    for (int i = D; i < K * D; i++) self->centre[i] = BF_RULE_UNUSED_CENTRE;
+    for (int i = D; i < K * D; i++) self->centre[i] = 4; /* beyond any signature */
     for (int i = 0; i < K * runtime->taps.channels; i++) self->stretch[i] = bf_to_fixed(1);
     for (size_t k = 0; k < K; k++)
         memcpy(self->shares + k * classes, runtime->recognition.class_shares, classes * sizeof(float));
@@ -76,13 +75,13 @@ static float whitened_variance(float mean, float square, float precision) {
     return bf_clamp((square - mean * mean) * precision, 0, BF_RULE_LIMIT * BF_RULE_LIMIT);
 }
 
-/* Sets one tap's shift and stretch in condition 1, and returns their share of its size. */
+/* Sets one tap's shift and stretch in the first condition, and returns their share of its size. */
 static float migrate_tap(bf_runtime *runtime, const bf_saved_part *const parts[AVERAGES], int tap) {
     const bf_prior *self = bf_prior_of(runtime);
     const bf_taps *taps = &runtime->taps;
     int start = bf_tap_start(runtime, tap);
     float size = 0;
-    for (int c = start, at = taps->channels + c; c < bf_tap_start(runtime, tap + 1); c++, at++) {
+    for (int c = start; c < bf_tap_start(runtime, tap + 1); c++) {
         int stored = start + c; /* among all norms' channels */
         float mean = runtime->model.mean[stored], old[AVERAGES];
         float precision = 1 / (runtime->model.variance[stored] + BF_NORM_EPSILON);
@@ -92,9 +91,9 @@ static float migrate_tap(bf_runtime *runtime, const bf_saved_part *const parts[A
         float expected = whitened_variance(old[EXPECTED_MEAN], old[EXPECTED_SQUARE], precision);
         float stretch = sqrtf((observed + BF_RULE_VARIANCE_FLOOR) / (expected + BF_RULE_VARIANCE_FLOOR));
         float shift = old[OBSERVED_MEAN] - mean - stretch * (old[EXPECTED_MEAN] - mean);
-        self->shift[at] = bf_to_fixed(shift * sqrtf(precision));
-        self->stretch[at] = bf_to_fixed(stretch);
-        size += bf_shift_size(bf_from_fixed(self->shift[at]), bf_from_fixed(self->stretch[at]), taps->weight[c]);
+        self->shift[c] = bf_to_fixed(shift * sqrtf(precision));
+        self->stretch[c] = bf_to_fixed(stretch);
+        size += bf_shift_size(bf_from_fixed(self->shift[c]), bf_from_fixed(self->stretch[c]), taps->weight[c]);
         /* The average frame stands for the condition's centre. Its means vary less than all pixels do. */
         taps->mean[c] = old[OBSERVED_MEAN];
         taps->variance[c] = old[OBSERVED_SQUARE] - runtime->model.spread[stored];
@@ -103,25 +102,30 @@ static float migrate_tap(bf_runtime *runtime, const bf_saved_part *const parts[A
     return size / (float)taps->channels;
 }
 
-/* Version 1's averages become a second condition. Frames that do not resemble it, as objects do not if
- * it was learned from an idle scene, go to the first. */
+/* Version 1's averages become the first condition. They corrected every frame, as full variety does. */
 static void migrate(bf_runtime *runtime, const bf_saved *saved) {
     static const char *const NAMES[AVERAGES] = {"prior.observed_mean", "prior.observed_square",
                                                 "prior.expected_mean", "prior.expected_square"};
     const bf_prior *self = bf_prior_of(runtime);
     const bf_saved_part *parts[AVERAGES];
-    if (!runtime->shape->is_version_1) return;
+    const bf_saved_part *shares = bf_find_saved(saved, "prior.shares");
+    uint32_t classes = runtime->shape->classes;
+    if (!runtime->shape->is_version_1 || !shares || shares->bytes != classes * sizeof(float)) return;
     for (int i = 0; i < AVERAGES; i++) {
         parts[i] = bf_find_saved(saved, NAMES[i]);
         if (!parts[i] || parts[i]->bytes != 2 * (size_t)runtime->taps.channels * sizeof(float)) return;
     }
-    self->size[1] = 0;
-    for (int index = 0; index < runtime->taps.count; index++)
-        self->size[1] += migrate_tap(runtime, parts, index);
+    for (int tap = 0; tap < runtime->taps.count; tap++) self->size[0] += migrate_tap(runtime, parts, tap);
     bf_find_signature(runtime);
-    memcpy(self->centre + D, self->signature, D * sizeof(float));
-    self->frames[1] = VERSION_1_FRAMES;
-    self->recent[0] = self->recent[1] = self->use[1] = self->worth[1] = 0.5f;
+    memcpy(self->centre, self->signature, D * sizeof(float));
+    self->frames[0] = VERSION_1_FRAMES;
+    self->change[0] = runtime->recognition.thresholds.all_classes_variety;
+    self->change[1] = 1;
+    /* Its shares started at 0, and these start at the source's. */
+    float rest = 1;
+    memcpy(self->shares, shares->data, shares->bytes);
+    for (uint32_t label = 0; label < classes; label++) rest -= self->shares[label] = bf_clamp(self->shares[label], 0, 1);
+    for (uint32_t label = 0; label < classes; label++) self->shares[label] += rest / (float)classes;
 }
 
 const bf_method bf_prior_norm = {
