@@ -55,7 +55,7 @@ def test_an_ordinary_models_report_is_cloned(model, photos, few_images):
 
 def test_the_next_supernet_holds_the_next_network(model, photos, clothes_supernet):
     supernet = replace(
-        clothes_supernet, pretrained=Pretrained("tiny", graph_of_any_size(model.network), (32,))
+        clothes_supernet, pretrained=(Pretrained("tiny", graph_of_any_size(model.network), (32,)),)
     )
     (architecture,) = families.ORDINARY.candidates(supernet := replace(supernet, labels=photos.labels))
     first = families.prepare(supernet, architecture, photos.held_out.images, photos.held_out.labels)
@@ -64,7 +64,7 @@ def test_the_next_supernet_holds_the_next_network(model, photos, clothes_superne
     trained, updated = student.result(photos)
     stems = [
         n.layers[n.convolutions()[0] - 1].weights
-        for n in (first.network, trained.network, network_at(updated.pretrained, 32))
+        for n in (first.network, trained.network, network_at(updated.pretrained[0], 32))
     ]
     np.testing.assert_allclose(stems[1], 2 * stems[0], rtol=1e-5)
     np.testing.assert_allclose(stems[2], stems[1], rtol=1e-5)

@@ -9,8 +9,8 @@ from bitfleet.errors import BitfleetError
 from bitfleet.model.report_file import (
     Condition,
     Counts,
+    Health,
     Report,
-    condition_from_moments,
     decode_report,
     encode_report,
     write_report,
@@ -35,9 +35,12 @@ def test_a_report_comes_back_as_it_was_written():
     assert not decode_report(encode_report(replace(REPORT, knows_sure=False))).knows_sure
 
 
-def test_moments_are_stated_against_the_source():
-    made = condition_from_moments(Counts(1, 1, 1, 1), [7.0], [36.0], [1.0], [4.0], [9.0])
-    assert (made.shift[0], made.stretch[0]) == pytest.approx((2, np.log(3)), abs=1e-4)
+def test_a_devices_health_and_the_time_come_back_too():
+    health = Health(3, 4, Counts(90, 90, 80, 70), {2: 80}, {0: 1 / 3, 2: 2 / 3}, 20, 15, 6)
+    read = decode_report(encode_report(replace(REPORT, health=health, written_ms=2**41)))
+    assert (read.health, read.written_ms) == (health, 2**41)
+    with pytest.raises(BitfleetError, match="contradict"):
+        decode_report(encode_report(replace(REPORT, health=replace(health, checks=14))))
 
 
 def test_the_largest_model_fits_32_kib_and_thin_conditions_stay_on_the_device():

@@ -1,14 +1,17 @@
 """The C library's reports, against the Python writer."""
 
+import time
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from bitfleet import BitfleetError
+from bitfleet.fleet.status.verdicts import device_status
 from bitfleet.model import Architecture, Block, Stem, random_model
 from bitfleet.model.report_file import LEAST_DISTINCT, MOST_BYTES, decode_report, encode_report
 from bitfleet.runtime import METHODS, Runtime
+from bitfleet.runtime.native import ffi, lib
 from bitfleet.runtime.state_parts import with_parts
 
 
@@ -66,3 +69,62 @@ def test_a_device_is_named_by_its_owner_or_its_file(model, tmp_path):
         assert (report.device, report.named) == (name, bool(device))
     with pytest.raises(BitfleetError, match="at most 64 bytes"):
         runtime.save_report(tmp_path / "gate-2.bfr", "é" * 33)
+
+
+def health_of(runtime):
+    return decode_report(runtime.report_bytes()).health
+
+
+@pytest.mark.parametrize("method", ["source", "prior-norm"])
+@pytest.mark.parametrize("fault", ["black", "covered", "washed out", "hung", "hung on two buffers"])
+def test_a_camera_that_fails_is_blind_within_200_frames_and_recovers_at_once(model, frames, method, fault):
+    runtime, rng = Runtime(model, method), np.random.default_rng(0)
+    shape = (205, *runtime.input_shape)
+    faults = {
+        "black": np.zeros(shape),
+        "covered": rng.normal(25, 2, shape),
+        "washed out": rng.integers(252, 256, shape),
+        "hung": np.resize(frames[:1], shape),
+        "hung on two buffers": np.resize(frames[:2], shape),
+    }
+    runtime.run(np.tile(frames, (10, 1, 1, 1)))
+    runtime.run(faults[fault].astype(np.uint8))
+    assert device_status(decode_report(runtime.report_bytes())).verdict == "blind"
+    runtime.step(frames[5])
+    assert (health_of(runtime).dark_frames, health_of(runtime).frozen_frames) == (0, 0)
+
+
+def test_a_still_scene_a_plain_wall_and_a_dim_room_are_not_blind(model, frames):
+    ramp = np.linspace(2, 30, frames.shape[2])[:, None]
+    for scene in frames[0], np.full_like(frames[0], 128), np.broadcast_to(ramp, frames[0].shape):
+        runtime, noise = Runtime(model), np.random.default_rng(0).normal(0, 0.5, (300, *scene.shape))
+        runtime.run((scene + noise).round().clip(0, 255).astype(np.uint8))
+        assert (health_of(runtime).dark_frames, health_of(runtime).frozen_frames) == (0, 0)
+
+
+def test_spot_checks_are_counted_until_lessons_outdate_them_and_corrections_never_are(model, frames):
+    runtime = Runtime(model)
+    answers = [runtime.labels[top] for top in runtime.predict(frames).argmax(1)]
+    other = next(label for label in runtime.labels if label != answers[0])
+    assert [runtime.spot_check(frames[at], answers[at]) for at in range(3)] == [True] * 3
+    assert not runtime.spot_check(frames[0], other)
+    runtime.teach(frames[0], other)
+    report = decode_report(Runtime.from_state(model, runtime.state_bytes()).report_bytes())
+    assert (report.health.checks, report.health.checks_right, report.counts.frames) == (4, 3, 0)
+    runtime.teach(frames[1], "new")
+    assert (health_of(runtime).checks, health_of(runtime).lessons) == (0, 2)
+    runtime.spot_check(frames[1], "new")
+    assert health_of(runtime).checks == 1
+    with pytest.raises(BitfleetError, match="did you mean 'new'"):
+        runtime.spot_check(frames[1], "neww")
+
+
+def test_a_report_takes_a_time(model, tmp_path):
+    content = bytearray(Runtime(model).report_bytes())
+    assert lib.bf_stamp_report(ffi.from_buffer(content), len(content) - 1, 1) == lib.BF_WRONG_LENGTH
+    assert lib.bf_stamp_report(ffi.from_buffer(content), len(content), 2**41) == lib.BF_OK
+    assert decode_report(bytes(content)).written_ms == 2**41
+    Runtime(model).save_report(tmp_path / "a.bfr")
+    assert decode_report((tmp_path / "a.bfr").read_bytes()).written_ms / 1000 == pytest.approx(
+        time.time(), abs=60
+    )

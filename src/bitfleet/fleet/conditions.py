@@ -11,8 +11,8 @@ from bitfleet.model.network import Floats
 from bitfleet.model.report_file import Condition, Report
 
 # Distances are root mean squares over the shifts and stretches of all channels.
-DRIFT = 0.028  # from the source, beyond chance
-FRAME_NOISE = 0.35  # the mean of n frames seldom strays by more than this over the root of n
+DRIFT = 0.15  # from the source, beyond chance, as a share of a condition's `spread`
+FRAME_NOISE = 1.6  # the mean of n frames seldom strays by more spreads than this over the root of n
 REMEMBERED_FRAMES = 500  # by a device's running averages
 SIMILAR = 0.35  # conditions belong together within this share of their distance from the source
 LEAST_RECOGNISED = 0.25  # a condition under which less is recognised is a background, or unknown things
@@ -47,15 +47,14 @@ def distance_from_source(condition: Condition | ConditionGroup) -> float:
     return float(np.sqrt(squares / (2 * len(condition.shift))))
 
 
-def is_shifted(condition: Condition | ConditionGroup) -> bool:
+def is_shifted(condition: Condition) -> bool:
     """Whether it is further from the source than a sample of source images would be."""
-    parts = [condition] if isinstance(condition, Condition) else [m.condition for m in condition.members]
-    chance = 1 / sum(1 / _sampling_variance(part) for part in parts)
-    return distance_from_source(condition) ** 2 > DRIFT**2 + chance
+    least = (DRIFT * condition.spread) ** 2 + _sampling_variance(condition)
+    return distance_from_source(condition) ** 2 > least
 
 
 def _sampling_variance(condition: Condition) -> float:
-    return FRAME_NOISE**2 / min(condition.counts.distinct, REMEMBERED_FRAMES)
+    return (FRAME_NOISE * condition.spread) ** 2 / min(condition.counts.distinct, REMEMBERED_FRAMES)
 
 
 def object_conditions(report: Report) -> list[Condition]:

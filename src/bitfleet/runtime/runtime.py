@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from bitfleet.errors import BitfleetError, quoted
+from bitfleet.errors import BitfleetError, quoted, unknown_name
 from bitfleet.files import StrPath, write_atomically
 from bitfleet.graphs.session import release_free_memory
 from bitfleet.method_reference import DEFAULT_METHOD, UNADAPTED, find_method
@@ -384,6 +384,17 @@ class Runtime:
             check(status, name)
             self._renew_classes(may_be_renamed=True)
             self._last_step = threading.local()
+
+    def spot_check(self, image: ArrayLike, label: str) -> bool:
+        """Whether the answer is `label`, which reports count. Pick frames at random. Nothing is learned."""
+        frame = ffi.from_buffer(_BYTES, fitted_frames(image, self._shape, batch=False))
+        with self.lock:
+            name, logits = class_label(label, self.labels), np.empty(self.classes, _FLOAT32)
+            if name not in self.labels:
+                raise unknown_name("class", name, self.labels)
+            if lib.bf_spot_check(self.handle, frame, name.encode(), floats(logits)):
+                raise take_failure()
+            return self.labels[logits.argmax()] == name
 
     def report_bytes(self, device: str | None = None) -> bytes:
         """What `bitfleet status` and `bitfleet reflux` read: counts and channel moments, and no image."""

@@ -47,7 +47,7 @@ class Engine:
 
     def __init__(self, model: bytes, method: str, profile: DeviceProfile, budget: Budget) -> None:
         self.method = method
-        self._source: families.AnyRuntime = families.open_runtime(model, UNADAPTED)
+        self._source = families.open_runtime(model, UNADAPTED)
         self.input_shape, self.labels = self._source.input_shape, self._source.labels
         self._cost = families.estimate_cost(self._source.architecture, profile, costed_method(method), budget)
         self.worst_ns = int(_ns(self._cost.worst_latency_ms))

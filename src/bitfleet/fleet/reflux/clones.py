@@ -62,7 +62,7 @@ def clone_fleet(
             continue
         clone = Clone(devices, group.share, *cloner.fit(group.shift, group.stretch))
         if clone.explained < LEAST_EXPLAINED:
-            if is_shifted(group):
+            if any(is_shifted(member.condition) for member in group.members):
                 skipped.append(f"{whose} is like no change of light, lens or sensor that reflux can make.")
         elif _skill(model, clone, trial) < LEAST_SKILL:
             skipped.append(f"{whose} leaves too little of an image to learn from: {', '.join(clone.causes)}.")

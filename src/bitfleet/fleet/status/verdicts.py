@@ -1,145 +1,155 @@
-"""Each device's verdict and estimated accuracy, and the fleet's summary."""
+"""One device's verdict, with its cause and its remedy."""
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from statistics import fmean
-from typing import Any, Literal
+from typing import Literal
 
-from bitfleet.fleet.conditions import (
-    ConditionGroup,
-    distance_from_source,
-    group_conditions,
-    is_shifted,
-    object_conditions,
+from bitfleet.errors import quoted
+from bitfleet.fleet.status.accuracy import (
+    DRIFTED_SHARE,
+    Accuracy,
+    drifted_share,
+    estimated_accuracy,
+    health_of,
+    measured_accuracy,
 )
-from bitfleet.fleet.inbox import Inbox, LeftOut
-from bitfleet.model.report_file import LEAST_DISTINCT, Counts, Report
+from bitfleet.model.report_file import LEAST_DISTINCT, Report
 from bitfleet.page.figures import percent, plural
 
-Verdict = Literal["blind", "unknown", "drifted", "too early", "steady"]
-TROUBLES: tuple[Verdict, ...] = ("blind", "unknown", "drifted")
+Verdict = Literal[
+    "blind",
+    "inaccurate",
+    "collapsed",
+    "unknown",
+    "drifted",
+    "silent",
+    "idle",
+    "too early",
+    "unchecked",
+    "steady",
+]
+Finding = tuple[Verdict, str]
+TROUBLES: tuple[Verdict, ...] = ("blind", "inaccurate", "collapsed", "unknown", "drifted")
+UNJUDGED: tuple[Verdict, ...] = ("silent", "idle", "too early", "unchecked")
 
-DRIFTED_SHARE = 0.25  # of a device's recognised frames
+DEFAULT_LEAST_ACCURACY = 0.7
+LEAST_FRAMES = 50  # for any verdict
+BLIND_FRAMES = 200  # in a row, dark or frozen
+IDLE_FRAMES, LONGEST_WAIT = 1000, 500_000  # with nothing new. The second is over a day at 5 frames a second
+SILENT_DAYS = 7  # behind the fleet's newest report
+ONE_CLASS = 0.8  # of the answers
 DOUBTFUL_SHARE = 0.82  # recognised. Three unknown objects in four pass for known ones, so this is high
 UNSURE_SHARE = 0.6
-LEAST_FRAMES = 50  # for any verdict
-LONGEST_WAIT = 500_000  # frames with nothing new, which is over a day at 5 frames a second
+LESSONS_A_CLASS, CHECKS = 5, 50
+
+_CHECK = f"spot-check {CHECKS} frames picked at random"
+_TEACH = f"teach {LESSONS_A_CLASS} frames of each class, {{lessons:,}} in all"
+REMEDIES: dict[Verdict, str] = {
+    "blind": "Check the light, the lens and the cable, and restart the camera.",
+    "inaccurate": f"Clean the lens, then {_TEACH}, and {_CHECK}.",
+    "collapsed": f"Clean the lens, and {_CHECK}. If they are wrong, {_TEACH}.",
+    "unknown": "Check where the camera points. Teach its backdrop as nothing, and new things as new classes.",
+    "drifted": "Clean or refocus the lens. If the weather or the light is the cause, run bitfleet reflux. "
+    f"If the site is new, {_TEACH}. To know its accuracy, {_CHECK}.",
+    "silent": "Check its power and its link, and collect a new report.",
+    "idle": f"Wait until something passes. If things have passed, check where it points, and {_TEACH}.",
+    "too early": "Wait, and collect its report again.",
+    "unchecked": f"To know its accuracy, {_CHECK}.",
+    "steady": "",
+}
 
 
 @dataclass(frozen=True)
 class DeviceStatus:
     name: str
+    model: str  # its fingerprint
     verdict: Verdict
     cause: str
+    remedy: str
     frames: int
     recognised: float  # the share of its frames
-    accuracy: float | None  # estimated, without labels
+    accuracy: float | None = None
+    interval: tuple[float, float] | None = None
+    basis: str | None = None  # measured or estimated
 
 
-@dataclass(frozen=True)
-class GroupStatus:
-    devices: list[str]
-    share: float
-    distance: float
-    drifted: bool
-    accuracy: float | None
+def device_status(
+    report: Report,
+    labels: Sequence[str] = (),
+    least_accuracy: float = DEFAULT_LEAST_ACCURACY,
+    days_behind: float = 0,
+) -> DeviceStatus:
+    accuracy = measured_accuracy(report)
+    verdict, cause = next(_findings(report, labels, least_accuracy, days_behind))
+    if verdict == "blind":
+        accuracy = None
+    elif verdict in ("steady", "drifted", "inaccurate"):
+        accuracy = accuracy or estimated_accuracy(report)
+    remedy = REMEDIES[verdict].format(lessons=LESSONS_A_CLASS * report.classes)
+    frames, model = report.counts.frames, f"{report.fingerprint:08x}"
+    recognised = report.recognised / max(frames, 1)
+    return DeviceStatus(report.device, model, verdict, cause, remedy, frames, recognised, *(accuracy or ()))
 
 
-@dataclass(frozen=True)
-class FleetStatus:
-    fingerprint: str
-    accuracy: float | None  # the mean of the devices' estimates
-    groups: list[GroupStatus]
-    devices: list[DeviceStatus]  # the lowest accuracy first
-    predicted: dict[str, float]  # each class's share, with one vote for each device; the commonest first
-    left_out: list[LeftOut]
-
-    def with_verdict(self, verdict: Verdict) -> list[DeviceStatus]:
-        return [device for device in self.devices if device.verdict == verdict]
-
-    def as_json(self) -> dict[str, Any]:
-        return vars(self) | {
-            "groups": [vars(group) for group in self.groups],
-            "devices": [vars(device) for device in self.devices],
-            "left_out": [entry._asdict() for entry in self.left_out],
-        }
+def class_name(label: int, labels: Sequence[str]) -> str:
+    return labels[label] if label < len(labels) else f"class {label}"
 
 
-def fleet_status(inbox: Inbox, labels: Sequence[str] = ()) -> FleetStatus:
-    """Without the model's `labels`, classes are numbered."""
-    devices = [device_status(report) for report in inbox.reports]
-    estimates = [device.accuracy for device in devices if device.accuracy is not None]
-    return FleetStatus(
-        f"{inbox.fingerprint:08x}",
-        fmean(estimates) if estimates else None,
-        [_group_status(group, inbox.reports) for group in group_conditions(inbox.reports)],
-        sorted(devices, key=lambda device: device.accuracy or 0),
-        _predicted(inbox.reports, labels),
-        inbox.left_out,
-    )
-
-
-def device_status(report: Report) -> DeviceStatus:
-    verdict, cause = _verdict(report)
+def _findings(report: Report, labels: Sequence[str], least: float, days_behind: float) -> Iterator[Finding]:
+    """The weightiest first. Labels outweigh whatever the answers alone suggest."""
+    yield from _of_the_camera(report)
+    measured = measured_accuracy(report)
+    yield from _too_low(measured, least)
+    if days_behind > SILENT_DAYS:
+        yield "silent", f"its last report is {days_behind:,.0f} days older than the fleet's newest"
     frames = report.counts.frames
-    accuracy = None if verdict in ("blind", "unknown") else estimated_accuracy(report)
-    return DeviceStatus(report.device, verdict, cause, frames, report.recognised / max(frames, 1), accuracy)
+    if report.since_distinct >= min(
+        max(IDLE_FRAMES if report.health else BLIND_FRAMES, frames / 3), LONGEST_WAIT
+    ):
+        yield "idle", f"nothing new in its last {report.since_distinct:,} of {frames:,} frames"
+    if measured and measured.interval[0] >= least:
+        yield "steady", ""
+    if (distinct := health_of(report).recent.distinct) < LEAST_DISTINCT:
+        yield "too early", f"only {distinct:,} of its {plural(frames, 'frame')} showed something new"
+    yield from _of_the_answers(report, labels)
+    if (drifted := drifted_share(report)) and drifted >= DRIFTED_SHARE:
+        yield "drifted", f"{percent(drifted, 0)} of what it sees looks unlike the training images"
+    if measured and measured.value < least:
+        yield "unchecked", f"its spot checks are too few to tell whether it reaches {percent(least, 0)}"
+    if drifted is None and not measured:
+        if report.method == "prior-norm":
+            yield "too early", "none of its conditions has enough frames yet"
+        yield "unchecked", f"{report.method} keeps no conditions, so drift cannot be judged"
+    yield from _too_low(None if measured else estimated_accuracy(report), least)
+    yield "steady", ""
 
 
-def estimated_accuracy(report: Report) -> float | None:
-    """The share of sure frames. On source images the model is sure exactly as often as it is right."""
-    if not report.knows_sure:
-        return None
-    return _sure_share([condition.counts for condition in object_conditions(report)] or [report.counts])
+def _of_the_camera(report: Report) -> Iterator[Finding]:
+    frames, health = report.counts.frames, report.health
+    enough = min(BLIND_FRAMES, max(frames - 1, LEAST_FRAMES))
+    if health and health.dark_frames >= enough:
+        yield "blind", f"its last {health.dark_frames:,} frames are black or washed out"
+    if health and health.frozen_frames >= enough:
+        yield "blind", f"it has hung: its last {health.frozen_frames:,} frames repeat one picture exactly"
+    if not health and frames >= LEAST_FRAMES and not (report.counts.distinct or report.recognised):
+        yield "blind", f"all of its {frames:,} frames are empty"
 
 
-def _sure_share(counts: Sequence[Counts]) -> float | None:
-    distinct = sum(each.distinct for each in counts)
-    return sum(each.distinct_sure for each in counts) / distinct if distinct >= LEAST_DISTINCT else None
+def _too_low(accuracy: Accuracy | None, least: float) -> Iterator[Finding]:
+    if accuracy and accuracy.interval[1] < least:
+        yield "inaccurate", f"its {accuracy.basis} accuracy is clearly below {percent(least, 0)}"
 
 
-def _verdict(report: Report) -> tuple[Verdict, str]:
-    frames, distinct, known, sure = report.counts
-    if frames < LEAST_FRAMES:
-        return "too early", f"only {plural(frames, 'frame')} so far"
-    if report.since_distinct >= min(max(LEAST_FRAMES, frames / 2), LONGEST_WAIT):
-        return "blind", f"nothing new in its last {report.since_distinct:,} of {frames:,} frames"
-    if report.recognised <= frames / 1000 and distinct < frames / 5:
-        return "blind", f"{percent(1 - distinct / frames, 0)} of its {frames:,} frames are empty or still"
-    if distinct < LEAST_DISTINCT:
-        return "too early", f"only {plural(distinct, 'distinct frame')} so far"
-    is_unsure = report.knows_sure and sure < UNSURE_SHARE * distinct
+def _of_the_answers(report: Report, labels: Sequence[str]) -> Iterator[Finding]:
+    health = health_of(report)
+    total = max(sum(health.answers.values()), health.recent.distinct_recognised)  # with new classes
+    if total >= LEAST_DISTINCT and health.answers:
+        top = max(health.answers, key=health.answers.__getitem__)
+        share, usual = health.answers[top] / total, health.source_shares[top]
+        if share >= ONE_CLASS and 1 - share < (1 - usual) / 2:
+            yield "collapsed", f"{percent(share, 0)} of its answers are {quoted(class_name(top, labels))}"
+    _, distinct, known, sure = health.recent
+    is_unsure = report.knows_sure and not health.lessons and sure < UNSURE_SHARE * distinct
     if known < distinct * (DOUBTFUL_SHARE if is_unsure else 0.5):
         cause = f"it recognises {percent(known / distinct, 0)} of the things that it sees"
-        return "unknown", cause + (f", and is sure of {percent(sure / distinct, 0)}" if is_unsure else "")
-    conditions = object_conditions(report)
-    far = [condition for condition in conditions if is_shifted(condition)]
-    drifted, total = (sum(c.counts.distinct_recognised for c in part) for part in (far, conditions))
-    if far and drifted >= DRIFTED_SHARE * total:
-        return "drifted", f"{percent(drifted / total, 0)} of what it sees looks unlike the training images"
-    if not conditions:
-        return "too early", f"its report holds no condition under {report.method}, so drift cannot be judged"
-    return "steady", ""
-
-
-def _group_status(group: ConditionGroup, reports: Sequence[Report]) -> GroupStatus:
-    shares = [_sure_share([m.condition.counts]) for m in group.members if reports[m.device].knows_sure]
-    estimates = [share for share in shares if share is not None]
-    distance = distance_from_source(group)
-    names = [reports[device].device for device in group.devices]
-    return GroupStatus(
-        names, group.share, distance, is_shifted(group), fmean(estimates) if estimates else None
-    )
-
-
-def _predicted(reports: Iterable[Report], labels: Sequence[str]) -> dict[str, float]:
-    votes: Counter[int] = Counter()
-    for report in reports:
-        total = max(sum(report.predicted.values()), 1)
-        votes.update({label: count / total for label, count in report.predicted.items()})
-    whole = votes.total() or 1
-    return {
-        labels[label] if label < len(labels) else f"class {label}": share / whole
-        for label, share in votes.most_common()
-    }
+        yield "unknown", cause + (f", and is sure of {percent(sure / distinct, 0)}" if is_unsure else "")

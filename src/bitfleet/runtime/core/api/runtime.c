@@ -1,4 +1,5 @@
 /* Opening a model, and the calls made on every frame. */
+#include "engine/health.h"
 #include "engine/recognition.h"
 #include "lessons/lessons.h"
 #include "model/files.h"
@@ -100,6 +101,7 @@ bf_status bf_step(bf_runtime *runtime, const uint8_t *image, float *logits) {
     if (scene != BF_OTHER_SCENE)
         runtime->verdict.recognised = scene == BF_OCCUPIED_SCENE && fabsf(runtime->verdict.mean_logit) <= FLT_MAX;
     bf_count_frame(runtime);
+    bf_follow_health(runtime, image);
     bf_follow_visit(runtime, logits);
     return BF_OK;
 }

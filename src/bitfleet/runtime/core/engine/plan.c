@@ -1,4 +1,5 @@
 /* Divides the arena. The same code measures it and places it, so the account cannot drift. */
+#include "engine/health.h"
 #include "engine/method.h"
 #include "engine/recognition.h"
 #include "lessons/lessons.h"
@@ -24,6 +25,7 @@ static bf_status plan(bf_runtime *runtime, int trained_blocks) {
     if (status != BF_OK) return status;
     bf_plan_taps(runtime);
     bf_plan_recognition(runtime);
+    bf_plan_health(runtime);
     bf_plan_lessons(runtime);
     bf_plan_visits(runtime);
 

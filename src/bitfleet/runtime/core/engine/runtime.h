@@ -123,6 +123,7 @@ typedef struct bf_int8_body {
 } bf_int8_body;
 
 typedef struct bf_method bf_method;
+typedef struct bf_health bf_health;
 
 /* bf_plan_memory holds one on the stack, so long tables lie outside it. */
 struct bf_runtime {
@@ -154,6 +155,7 @@ struct bf_runtime {
     bf_overrides overrides;
     bf_recognition recognition;
     bf_verdict verdict;
+    bf_health *health;
     bf_lessons lessons;
     bf_backdrop backdrop;
     bf_visits visits;

@@ -250,6 +250,11 @@ size_t bf_report_bytes(const bf_runtime *runtime);
 /* `device` is a UTF-8 name, or NULL. The report is the first `*written` bytes of `report`. */
 bf_status bf_save_report(const bf_runtime *runtime, const char *device, void *report, size_t capacity,
                          size_t *written);
+/* Puts the time, in milliseconds since 1970, into a saved report, so that it can be told from older ones. */
+bf_status bf_stamp_report(void *report, size_t report_bytes, uint64_t milliseconds);
+/* As bf_predict, and counts for reports whether the answer is `label`, which must be one of the classes.
+ * Pick the frames at random, and not by whether their answers looked wrong. */
+bf_status bf_spot_check(bf_runtime *runtime, const uint8_t *image, const char *label, float *logits);
 
 #ifdef __cplusplus
 }

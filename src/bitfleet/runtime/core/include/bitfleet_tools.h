@@ -14,7 +14,7 @@ extern "C" {
 #define BF_MODEL_MAGIC 0x444D4642 /* "BFMD" */
 #define BF_STATE_MAGIC 0x54534642 /* "BFST" */
 #define BF_REPORT_MAGIC 0x50524642 /* "BFRP" */
-#define BF_REPORT_VERSION 1
+#define BF_REPORT_VERSION 2
 #define BF_MODEL_VERSION 3
 #define BF_STATE_VERSION 2
 
