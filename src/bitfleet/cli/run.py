@@ -103,19 +103,23 @@ def run_command(
         raise BitfleetError(f"no frame of {frames} could be read" + ", so nothing was saved" * bool(kinds))
     if skipped:
         outcome = "have no row" + ". What the others taught was saved" * bool(kinds)
-        raise BitfleetError(f"{skipped:,} of {read + skipped:,} images could not be read, and {outcome}")
+        lost = "the damaged frames" if readable.lost_frames else f"{skipped:,} of {read + skipped:,} images"
+        raise BitfleetError(f"{lost} could not be read, and {outcome}")
 
 
 class _Readable:
     """The frames of a source. The others are named on standard error."""
 
     def __init__(self, source: "Iterable[Frame | BitfleetError]") -> None:
-        self._source, self.read, self.skipped = source, 0, 0
+        self._source, self.read, self.skipped, self.lost_frames = source, 0, 0, False
 
     def __iter__(self) -> "Iterator[Frame]":
+        from bitfleet.data.decoding.video import DamagedFrames
+
         for frame in self._source:
             if isinstance(frame, BitfleetError):
                 self.skipped += 1
+                self.lost_frames |= isinstance(frame, DamagedFrames)
                 print(f"skipped: {frame}", file=sys.stderr)
             else:
                 self.read += 1

@@ -36,9 +36,8 @@ class DamagedFrames(BitfleetError):
         elif count is None:
             problem = f"is damaged after {start:,} frames, and the later ones cannot be numbered for certain"
         else:
-            problem = f"is damaged at frame {start}" + (
-                f" and up to {start + count - 1}" if count > 1 else ""
-            )
+            frames = f"frames {start} to {start + count - 1}" if count > 1 else f"frame {start}"
+            problem = f"is damaged at {frames}"
         super().__init__(f"{path} {problem}.")
         self.loss = Loss(start, count, str(self))
 
