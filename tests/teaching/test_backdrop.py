@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 
 from bitfleet import BitfleetError, Runtime
 from bitfleet.cli.app import app
-from bitfleet.data import FrameSource
+from bitfleet.data import FrameSource, load_dataset
 from bitfleet.data.images import fit_images
 from bitfleet.exporter.backdrop import judge_scene as add_scene
 from bitfleet.graphs.engines import LiteRt, OnnxRuntime
@@ -89,9 +89,10 @@ def test_the_library_judges_as_the_reference_does(seed):
 
 
 def test_empty_frames_teach_the_rule_nothing():
-    runtime = taught(MODELS[0], room(0))
-    runtime.run(filmed([room(0)] * 60, np.linspace(1, 0.4, 60)))
-    assert not runtime.rule_state().frames.any()
+    scene = load_dataset("fashion-mnist").held_out.images[0].repeat(5, 0).repeat(5, 1)
+    for runtime, learns in (Runtime(MODELS[0]), True), (taught(MODELS[0], scene), False):
+        runtime.run(filmed([scene] * 60, np.linspace(1, 0.6, 60)))
+        assert runtime.rule_state().frames.any() == learns
 
 
 @either_family
@@ -113,8 +114,18 @@ def test_a_backdrop_is_saved_goes_into_a_model_and_can_be_taken_back(model):
 def test_a_camera_that_has_moved_can_always_be_taught_again():
     runtime = Runtime(MODELS[0])
     for seed in range(7):
-        runtime.teach(scene := room(seed), None)
+        for frame in filmed([scene := room(seed)] * 2):
+            runtime.teach(frame, None)
         assert flags(runtime, filmed([scene, visited(scene)])).tolist() == [False, True]
+
+
+def test_a_camera_that_moves_has_no_backdrop():
+    runtime, scenes = Runtime(MODELS[0]), load_dataset("fashion-mnist").held_out.images[:5]
+    for count, scene in enumerate(scenes):
+        assert bool(feature_space_of(runtime.adapted_model()).backdrop) == (0 < count < 4)
+        runtime.teach(scene, None)
+    runtime.run(scenes[1:])
+    assert runtime.rule_state().frames.any()
 
 
 @either_family

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bitfleet.method_reference.constants import LESSON
+from bitfleet.method_reference.constants import BACKDROP, LESSON
 from bitfleet.method_reference.feature_space import FeatureSpace
 from bitfleet.method_reference.tables import Floats
 
@@ -16,6 +16,13 @@ class Lesson(NamedTuple):
     label: str | None  # None: the frame shows nothing
     features: Floats
     picture: bytes = b""  # of the backdrop, if it shows one that was new
+
+
+def with_steady_pictures(lessons: list[Lesson]) -> list[Lesson]:
+    """One camera's lessons. If its last few of nothing all differ, it moves, and has no backdrop."""
+    latest = [each for each in lessons if each.label is None][-BACKDROP.PICTURES :]
+    moves = sum(bool(each.picture) for each in latest) == BACKDROP.PICTURES
+    return [each._replace(picture=b"") for each in lessons] if moves else lessons
 
 
 class Head(NamedTuple):

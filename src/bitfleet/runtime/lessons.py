@@ -9,7 +9,7 @@ import numpy as np
 
 from bitfleet.errors import BitfleetError, quoted
 from bitfleet.method_reference.constants import BACKDROP
-from bitfleet.method_reference.lessons import Lesson
+from bitfleet.method_reference.lessons import Lesson, with_steady_pictures
 from bitfleet.method_reference.tables import Floats
 from bitfleet.runtime.native import lib
 from bitfleet.runtime.state_parts import state_parts
@@ -72,4 +72,4 @@ class SavedLessons(NamedTuple):
             name = name or (None if index == lib.BF_NOTHING else labels[index])
             picture = backdrop[(slot - 1) * cells * channels : slot * cells * channels] if slot else b""
             lessons.append(Lesson(name, centre + scale * values, picture))
-        return lessons
+        return with_steady_pictures(lessons)

@@ -13,7 +13,7 @@ from bitfleet.errors import BitfleetError, nearest, quoted
 from bitfleet.files import StrPath
 from bitfleet.method_reference import UNADAPTED
 from bitfleet.method_reference.backdrop import Edges, edges_of, judge_scene, picture_of
-from bitfleet.method_reference.lessons import Lesson
+from bitfleet.method_reference.lessons import Lesson, with_steady_pictures
 from bitfleet.model_files import AnyModel, ModelSource, load_model
 from bitfleet.page.figures import plural
 from bitfleet.runtime import Runtime
@@ -94,7 +94,7 @@ def _of_nothing(frames: np.ndarray, runtime: Runtime) -> list[Lesson]:
         is_new = not known or judge_scene(edges, known, np.zeros_like(edges)) != "empty"
         known += [edges] * is_new
         lessons.append(Lesson(None, features, picture.tobytes() if is_new else b""))
-    return lessons
+    return with_steady_pictures(lessons)
 
 
 def _from_devices(

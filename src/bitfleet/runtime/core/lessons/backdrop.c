@@ -23,11 +23,21 @@ static const uint8_t *picture_at(const bf_runtime *runtime, uint32_t index) {
     return slot ? picture_in(runtime, slot) : NULL;
 }
 
-static bf_scene compare_with_nearest(const bf_runtime *runtime, int16_t *followed) {
+/* A camera that moves, or a scene that does, gives a new picture with every lesson. None of them is a backdrop. */
+static int is_steady(const bf_runtime *runtime) {
+    uint32_t in_a_row = 0;
+    for (uint32_t number = 0; number < runtime->lessons.count; number++) {
+        const bf_lesson *lesson = bf_lesson_at(runtime, number);
+        if (lesson->index == BF_NOTHING) in_a_row = lesson->picture ? in_a_row + 1 : 0;
+    }
+    return in_a_row < BF_BACKDROP_PICTURES;
+}
+
+static bf_scene compare_with_nearest(const bf_runtime *runtime, uint32_t lessons, int16_t *followed) {
     const bf_backdrop *self = &runtime->backdrop;
     const uint8_t *nearest = NULL;
     float least = FLT_MAX;
-    for (uint32_t index = 0; index < self->given_count + runtime->lessons.count; index++) {
+    for (uint32_t index = 0; index < self->given_count + lessons; index++) {
         const uint8_t *picture = picture_at(runtime, index);
         float distance = picture ? bf_picture_distance(runtime->shape, self->frame, picture) : FLT_MAX;
         if (distance < least) least = distance, nearest = picture;
@@ -44,7 +54,7 @@ static int has_backdrop(const bf_runtime *runtime) {
 bf_scene bf_judge_scene(bf_runtime *runtime, const uint8_t *image) {
     if (!has_backdrop(runtime)) return BF_OTHER_SCENE;
     bf_take_picture(runtime->shape, image, runtime->backdrop.frame);
-    return compare_with_nearest(runtime, runtime->backdrop.followed);
+    return compare_with_nearest(runtime, is_steady(runtime) ? runtime->lessons.count : 0, runtime->backdrop.followed);
 }
 
 void bf_restart_backdrop(bf_runtime *runtime) { memset(runtime->backdrop.followed, 0, bf_followed_bytes(runtime->shape)); }
@@ -64,7 +74,7 @@ static uint32_t take_slot(const bf_runtime *runtime) {
 
 uint32_t bf_keep_picture(bf_runtime *runtime, const uint8_t *image) {
     bf_take_picture(runtime->shape, image, runtime->backdrop.frame);
-    if (compare_with_nearest(runtime, NULL) == BF_EMPTY_SCENE) return 0;
+    if (compare_with_nearest(runtime, runtime->lessons.count, NULL) == BF_EMPTY_SCENE) return 0;
     uint32_t slot = take_slot(runtime);
     memcpy(picture_in(runtime, slot), runtime->backdrop.frame, bf_picture_bytes(runtime->shape));
     return slot;
