@@ -1,6 +1,6 @@
 #include "binary/backward.h"
 
-#include "kernels/avx2/avx2.h"
+#include "engine/widths.h"
 #include "kernels/transposed.h"
 
 #include <math.h>
@@ -19,7 +19,8 @@ void bf_plan_backward(bf_runtime *runtime, bf_backward *backward) {
         maps[index % 2] = larger(maps[index % 2], bf_map_size(block->in) * sizeof(float));
         maps[1 - index % 2] = larger(maps[1 - index % 2], bf_map_size(block->out) * sizeof(float));
         sums = larger(sums, bf_map_size(block->out) * sizeof(int16_t));
-        if (bf_runs_avx2(runtime->kernel_set)) scratch = larger(scratch, bf_transposed_avx2_scratch_bytes(block));
+        if (runtime->kernel_set->transposed_bytes)
+            scratch = larger(scratch, runtime->kernel_set->transposed_bytes(block));
     }
     backward->first_block = first;
     backward->first_norm = first == 0 ? 0 : 1 + 2 * first;
@@ -142,8 +143,7 @@ BF_ALWAYS_INLINE void add_shortcut(const bf_block *block, int pixel, const float
             gradient[c] += out_gradient[first + c] * share;
 }
 
-BF_ALWAYS_INLINE void through_block(bf_runtime *runtime, const bf_backward *backward, int index,
-                                    bf_transposed_fn *transposed, float *gradient) {
+BF_ALWAYS_INLINE void through_block(bf_runtime *runtime, const bf_backward *backward, int index, float *gradient) {
     const bf_block *block = &runtime->geometry.blocks[index];
     const float *input = saved_input(runtime, backward, index);
     float *in_gradient = backward->maps[index % 2], *out_gradient = backward->maps[1 - index % 2];
@@ -166,7 +166,7 @@ BF_ALWAYS_INLINE void through_block(bf_runtime *runtime, const bf_backward *back
                          backward->scratch};
     for (int group = 0, width = out_channels / block->groups; group < block->groups; group++)
         for (int c = 0; c < width; c += BF_CHUNK_CHANNELS)
-            transposed(&job, group * width + c, bf_min(BF_CHUNK_CHANNELS, width - c));
+            runtime->kernels->transposed(&job, group * width + c, bf_min(BF_CHUNK_CHANNELS, width - c));
 
     pass = begin_norm(runtime, backward, 1 + 2 * index);
     for (int pixel = 0; pixel < block->in.height * block->in.width; pixel++) {
@@ -177,23 +177,9 @@ BF_ALWAYS_INLINE void through_block(bf_runtime *runtime, const bf_backward *back
     end_norm(runtime, &pass, gradient);
 }
 
-#ifdef BF_HAS_AVX2
-/* The same loops, which the compiler may now vectorise twice as wide. */
-BF_AVX2 static void through_block_avx2(bf_runtime *runtime, const bf_backward *backward, int index,
-                                       float *gradient) {
-    through_block(runtime, backward, index, bf_transposed_avx2, gradient);
-}
-#endif
-
-static void through_any_block(bf_runtime *runtime, const bf_backward *backward, int index, float *gradient) {
-#ifdef BF_HAS_AVX2
-    if (bf_runs_avx2(runtime->kernel_set)) {
-        through_block_avx2(runtime, backward, index, gradient);
-        return;
-    }
-#endif
-    through_block(runtime, backward, index, bf_transposed_scalar, gradient);
-}
+BF_DEFINE_FOR_EACH_WIDTH(through_any_block, through_block,
+                         (bf_runtime * runtime, const bf_backward *backward, int index, float *gradient),
+                         (runtime, backward, index, gradient))
 
 void bf_run_backward(bf_runtime *runtime, const bf_backward *backward, const float *feature_gradient,
                      float *gradient) {

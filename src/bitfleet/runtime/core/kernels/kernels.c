@@ -6,13 +6,14 @@
 #include "kernels/int8_kernels.h"
 #include "kernels/neon/neon.h"
 #include "kernels/scalar/tables.h"
+#include "kernels/transposed.h"
 #include "kernels/simd128/simd128.h"
 
 #define SCALAR_FLOAT_KERNELS                                                                                 \
     .scale_image = bf_scale_image_scalar, .stem = bf_stem_scalar, .apply_norm = bf_apply_norm_scalar,        \
     .add_moments = bf_add_moments_scalar, .add_sum_moments = bf_add_sum_moments_scalar,                      \
     .pack = bf_pack_scalar, .pool = bf_pool_scalar, .finish = bf_finish_scalar,                              \
-    .multiply = bf_multiply_scalar
+    .multiply = bf_multiply_scalar, .transposed = bf_transposed_scalar
 
 static const bf_kernels BIT_COUNTS = {SCALAR_FLOAT_KERNELS, .convolve = bf_convolve_scalar};
 static const bf_kernels TABLES = {SCALAR_FLOAT_KERNELS, .prepare = bf_prepare_tables,
@@ -20,8 +21,8 @@ static const bf_kernels TABLES = {SCALAR_FLOAT_KERNELS, .prepare = bf_prepare_ta
 
 /* The scalar kernels come in four sizes. The planner takes the first that fits. */
 #define WITH_TABLES(pixels, leaner)                                                                          \
-    { "scalar", pixels, bf_tables_prepared_bytes, bf_tables_scratch_bytes, &TABLES, 1, leaner }
-static const bf_kernel_set NO_TABLES = {"scalar", 1, NULL, NULL, &BIT_COUNTS, 0, NULL};
+    {"scalar", pixels, bf_tables_prepared_bytes, bf_tables_scratch_bytes, &TABLES, 1, leaner, NULL}
+static const bf_kernel_set NO_TABLES = {"scalar", 1, NULL, NULL, &BIT_COUNTS, 0, NULL, NULL};
 static const bf_kernel_set TABLES_OF_8 = WITH_TABLES(8, &NO_TABLES);
 static const bf_kernel_set TABLES_OF_16 = WITH_TABLES(16, &TABLES_OF_8);
 
@@ -38,6 +39,7 @@ static const bf_kernels SIMD128 = {
     .pool = bf_pool_scalar,
     .finish = bf_finish_simd128,
     .multiply = bf_multiply_scalar,
+    .transposed = bf_transposed_scalar,
 };
 #define SIMD128_KERNELS &SIMD128
 #else
@@ -56,6 +58,7 @@ static const bf_kernels NEON = {
     .pool = bf_pool_neon,
     .finish = bf_finish_neon,
     .multiply = bf_multiply_neon,
+    .transposed = bf_transposed_scalar,
 };
 #define NEON_KERNELS &NEON
 #else
@@ -88,6 +91,7 @@ static const bf_kernels AVX2 = {
     .pool = bf_pool_avx2,
     .finish = bf_finish_avx2,
     .multiply = bf_multiply_avx2,
+    .transposed = bf_transposed_avx2,
 };
 static const bf_kernels AVX512 = {
     .scale_image = bf_scale_image_avx2,
@@ -101,13 +105,16 @@ static const bf_kernels AVX512 = {
     .pool = bf_pool_avx512,
     .finish = bf_finish_avx512,
     .multiply = bf_multiply_avx2,
+    .transposed = bf_transposed_avx2,
 };
 #define AVX2_KERNELS &AVX2
 #define AVX512_KERNELS &AVX512
 
 #if defined(_MSC_VER) && !defined(__clang__)
 #include <intrin.h>
-static void read_cpuid(int leaf, int subleaf, uint32_t registers[4]) { __cpuidex((int *)registers, leaf, subleaf); }
+static void read_cpuid(int leaf, int subleaf, uint32_t registers[4]) {
+    __cpuidex((int *)registers, leaf, subleaf);
+}
 static uint32_t saved_register_kinds(void) { return (uint32_t)_xgetbv(0); }
 #else
 static void read_cpuid(int leaf, int subleaf, uint32_t registers[4]) {
@@ -165,11 +172,12 @@ static int processor_has_avx512(void) { return 0; }
 /* From the slowest to the fastest. */
 static const bf_kernel_set SETS[BF_KERNELS_COUNT] = {
     [BF_KERNELS_SCALAR] = WITH_TABLES(BF_MOST_TABLE_PIXELS, &TABLES_OF_16),
-    [BF_KERNELS_NEON] = {"neon", 32, NULL, bf_neon_scratch_bytes, NEON_KERNELS, 0, NULL},
-    [BF_KERNELS_AVX2] = {"avx2", 64, bf_lookup_prepared_bytes, bf_lookup_scratch_bytes, AVX2_KERNELS, 0,
-                         NULL},
-    [BF_KERNELS_AVX512] = {"avx512", 64, bf_avx512_prepared_bytes, NULL, AVX512_KERNELS, 0, NULL},
-    [BF_KERNELS_SIMD128] = {"simd128", 64, bf_simd128_prepared_bytes, NULL, SIMD128_KERNELS, 0, NULL},
+    [BF_KERNELS_NEON] = {"neon", 32, NULL, bf_neon_scratch_bytes, NEON_KERNELS, 0, NULL, NULL},
+    [BF_KERNELS_AVX2] = {"avx2", 64, bf_lookup_prepared_bytes, bf_lookup_scratch_bytes, AVX2_KERNELS, 0, NULL,
+                         bf_transposed_avx2_scratch_bytes},
+    [BF_KERNELS_AVX512] = {"avx512", 64, bf_avx512_prepared_bytes, NULL, AVX512_KERNELS, 0, NULL,
+                           bf_transposed_avx2_scratch_bytes},
+    [BF_KERNELS_SIMD128] = {"simd128", 64, bf_simd128_prepared_bytes, NULL, SIMD128_KERNELS, 0, NULL, NULL},
 };
 
 int bf_kernels_available(bf_kernels_id kernels) {
@@ -196,7 +204,8 @@ const bf_int8_kernels *bf_find_int8_kernels(bf_kernels_id id) {
 #elif defined(BF_HAS_NEON_DOT) && defined(__ARM_FEATURE_DOTPROD)
     case BF_KERNELS_NEON: return &bf_int8_neon_dot;
 #elif defined(BF_HAS_NEON_DOT)
-    case BF_KERNELS_NEON: return getauxval(AT_HWCAP) & 1ul << 20 /* asimddp */ ? &bf_int8_neon_dot : &bf_int8_neon;
+    case BF_KERNELS_NEON:
+        return getauxval(AT_HWCAP) & 1ul << 20 /* asimddp */ ? &bf_int8_neon_dot : &bf_int8_neon;
 #elif defined(BF_HAS_NEON)
     case BF_KERNELS_NEON: return &bf_int8_neon;
 #elif defined(BF_HAS_SIMD128)

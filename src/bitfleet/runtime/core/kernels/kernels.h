@@ -67,6 +67,9 @@ typedef void bf_finish_fn(const bf_epilogue *epilogue);
 /* out = matrix [rows][columns] times vector, each row summed in 8 interleaved lanes. */
 enum { BF_MULTIPLY_COLUMNS = 8 }; /* `columns` is a multiple of this */
 typedef void bf_multiply_fn(const float *matrix, int rows, int columns, const float *vector, float *out);
+/* The backward pass of `channels` output channels from `first`, all of one group: see transposed.h. */
+typedef struct bf_transposed bf_transposed;
+typedef void bf_transposed_fn(const bf_transposed *job, int first, int channels);
 
 typedef struct bf_kernels {
     bf_scale_image_fn *scale_image;
@@ -80,6 +83,7 @@ typedef struct bf_kernels {
     bf_pool_fn *pool;
     bf_finish_fn *finish;
     bf_multiply_fn *multiply;
+    bf_transposed_fn *transposed;
 } bf_kernels;
 
 /* What a set of kernels needs. This part is known on every processor, so that any can plan for it. */
@@ -91,6 +95,7 @@ typedef struct bf_kernel_set {
     const bf_kernels *kernels;                                /* NULL: not in this build */
     int uses_tables;                    /* then a strip is at most `strip_pixels`, unless one row is more */
     const struct bf_kernel_set *leaner; /* NULL, or a slower set that needs less RAM */
+    size_t (*transposed_bytes)(const bf_block *block); /* of scratch; NULL: none */
 } bf_kernel_set;
 
 const bf_kernel_set *bf_find_kernel_set(bf_kernels_id id);

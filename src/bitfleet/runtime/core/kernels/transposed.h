@@ -8,17 +8,15 @@
  * tiles of output pixels, then by taps; within a chunk, four output channels at a time. */
 enum { BF_CHUNK_CHANNELS = 64, BF_TILE_PIXELS = 16, BF_QUAD = 4 };
 
-typedef struct bf_transposed {
+struct bf_transposed {
     const bf_block *block;
     const uint32_t *weights;   /* as the file has them */
     const float *out_gradient; /* times `scale`, by channel, it is the gradient of the sums */
     const float *scale;
     float *in_gradient; /* added to */
     void *scratch;
-} bf_transposed;
+};
 
-/* `channels` output channels from `first`, all of one group. */
-typedef void bf_transposed_fn(const bf_transposed *job, int first, int channels);
 bf_transposed_fn bf_transposed_scalar, bf_transposed_avx2;
 
 /* Each quad's 16 signed sums over a tile, then a chunk's weights with the output channel as the bit. */
