@@ -283,7 +283,7 @@ def test_pixels_stay_on_disk(tmp_path):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert isinstance(dataset.train.images, np.memmap)
-    assert peak < dataset.train.images.nbytes / 2
+    assert peak < dataset.train.images.nbytes / 5
 
 
 @pytest.mark.parametrize(

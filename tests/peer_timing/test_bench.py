@@ -23,7 +23,11 @@ from bitfleet.peer_timing.timing import Contender, time_interleaved
 from bitfleet.runtime import METHODS, Runtime
 
 GRAPHS = [(engine, kind) for engine, graphs in STOCK_ENGINES.values() for kind in graphs.values()]
-ROUNDED = {"QuantisedGraph", "Int8Graph", "Int8ConvolutionsGraph"}
+ROUNDED = {
+    "QuantisedGraph": 0.05,
+    "Int8ConvolutionsGraph": 0.05,
+    "Int8Graph": 0.12,
+}  # which rounds every tensor
 
 
 def signed_model(*blocks):
@@ -41,7 +45,7 @@ def test_each_peer_graph_computes_the_network(open_engine, kind):
     engine = open_engine(add_classifier(kind(), model).serialise({}))
     logits = run_frozen(engine, images)
     error = np.abs(logits - Runtime(model, "source").predict(images)).max()
-    assert error < (0.12 if kind.__name__ in ROUNDED else 1e-4)
+    assert error < ROUNDED.get(kind.__name__, 1e-4)
     if open_engine is LiteRt:
         operators = engine.interpreter._get_ops_details()
         assert [each["op_name"] for each in operators].count("DELEGATE") == 1  # XNNPACK took it whole
