@@ -15,11 +15,14 @@ from bitfleet.cli.app import app
 from bitfleet.data import FrameSource, load_dataset
 from bitfleet.data.images import fit_images
 from bitfleet.exporter.backdrop import judge_scene as add_scene
+from bitfleet.exporter.graph_export import checked_graph
+from bitfleet.exporter.graph_state import StateLayout
 from bitfleet.graphs.engines import LiteRt, OnnxRuntime
 from bitfleet.graphs.replay import new_graph
 from bitfleet.method_reference.backdrop import edges_of, judge_scene, picture_of
 from bitfleet.model_files import encode_model, load_model, save_model
 from bitfleet.runtime.heads import feature_space_of
+from bitfleet.runtime.rule_state import tables_of
 
 MODELS = [Path(__file__).parents[1] / f"released/version-2/{name}.bfm" for name in ("binary", "ordinary")]
 either_family = pytest.mark.parametrize("model", MODELS, ids=["binary", "ordinary"])
@@ -158,6 +161,18 @@ def test_a_graph_judges_as_the_reference_does(format, engine, shape):
     expected = [judge_scene(edges_of(picture_of(frame)), known, 0 * known[0]) for frame in frames]
     assert [("other", "empty", "occupied")[int(each)] for each in found] == expected
     assert expected == ["empty", "occupied"] * 2 + ["other"] * 2
+
+
+@either_family
+@pytest.mark.parametrize(
+    ("format", "engine", "adaptive"), [("onnx", OnnxRuntime, True), ("tflite", LiteRt, False)]
+)
+def test_an_exported_graph_has_the_backdrop(model, format, engine, adaptive):
+    runtime = taught(replace(load_model(model), fit="whole"), scene := room(0))
+    run = engine(checked_graph(runtime.adapted_model(), format, adaptive=adaptive)[0])
+    state = {"state": np.zeros((1, StateLayout.of(tables_of(runtime.model)).size), "f")} if adaptive else {}
+    frames = fit_images(filmed([scene, visited(scene)], 0.6), runtime.input_shape, "whole").astype("f") / 255
+    assert [run({"image": frame[None]} | state)["recognised"].item() for frame in frames] == [0, 1]
 
 
 def bitfleet(*arguments):

@@ -13,6 +13,8 @@ from bitfleet.graphs.graph import Array, Graph, Tensor
 from bitfleet.method_reference.backdrop import cell_weights, edges_of, neighbours_strength
 from bitfleet.method_reference.constants import BACKDROP
 from bitfleet.model import Shape
+from bitfleet.model_files import AnyModel
+from bitfleet.runtime.heads import feature_space_of
 
 _SIDE = BACKDROP.SIDE
 _EDGES = 2 * _SIDE * (_SIDE - 1)
@@ -51,10 +53,13 @@ def _strength(edges: list[Tensor]) -> Tensor:
     return reduce(lambda a, b: graph.combine("maximum", a, b), [*edges, *(each * -1.0 for each in edges)])
 
 
-def judge_scene(graph: Graph, shape: Shape, backdrop: bytes) -> Scene | None:
-    """`backdrop` holds the model's pictures, if it has any. The graph has an input `image` of this shape."""
-    if not backdrop:
-        return None
+def scene_of(graph: Graph, model: AnyModel) -> Scene | None:
+    """Of the graph's input `image`, if the model has a backdrop."""
+    backdrop = feature_space_of(model).backdrop
+    return judge_scene(graph, model.architecture.input_shape, backdrop) if backdrop else None
+
+
+def judge_scene(graph: Graph, shape: Shape, backdrop: bytes) -> Scene:
     pictures = np.frombuffer(backdrop, np.uint8).reshape(-1, _SIDE, _SIDE, shape[2])
     frame, references = _frame_edges(graph, shape), [edges_of(picture) for picture in pictures]
     known = np.array([[_in_graph_order(edges[..., c]) for c in range(shape[2])] for edges in references])

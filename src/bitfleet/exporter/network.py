@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from bitfleet.exporter.backdrop import scene_of
 from bitfleet.exporter.prior_norm import PriorNorm
 from bitfleet.exporter.recognition import FrameMoments
 from bitfleet.graphs.graph import Affine, Graph, Tensor
@@ -57,7 +58,7 @@ def add_recognising_classifier(graph: Graph, model: Model) -> None:
     """The same with the output `recognised`, for a calibrated model."""
     image = graph.image_input("image", model.architecture.input_shape)
     frame = FrameMoments(graph, rule_tables(model))
-    frame.add_outputs(add_network(graph, model, image, lambda _, x: frame.measure(x)))
+    frame.add_outputs(add_network(graph, model, image, lambda _, x: frame.measure(x)), scene_of(graph, model))
 
 
 def add_adaptive_classifier(graph: Graph, model: Model, rate: float, start: State) -> PriorNorm:
@@ -66,7 +67,7 @@ def add_adaptive_classifier(graph: Graph, model: Model, rate: float, start: Stat
     tables = rule_tables(model)
     norms = np.concatenate([model.norms[index].folded() for index in adapted_norms(model)], axis=1)
     rule = PriorNorm(graph, tables, rate, start, after=Affine(*norms))
-    rule.add_outputs(image, add_network(graph, model, image, rule.observe))
+    rule.add_outputs(image, add_network(graph, model, image, rule.observe), scene_of(graph, model))
     return rule
 
 

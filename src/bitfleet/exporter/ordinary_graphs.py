@@ -1,7 +1,8 @@
-"""The graphs of a model: those that `export` writes are the very ones that the runtime runs."""
+"""The frozen and the adaptive graph of an ordinary network."""
 
 from typing import TYPE_CHECKING
 
+from bitfleet.exporter.backdrop import scene_of
 from bitfleet.exporter.prior_norm import PriorNorm
 from bitfleet.exporter.recognition import FrameMoments
 from bitfleet.graphs.graph import Tensor
@@ -22,7 +23,7 @@ def add_frozen_classifier(graph: "LayerGraph", model: OrdinaryModel) -> FrameMom
         frame.measure(sampled(graph, x))
         return x
 
-    frame.add_outputs(add_network(graph, model.network, image, model.taps, measured))
+    frame.add_outputs(add_network(graph, model.network, image, model.taps, measured), scene_of(graph, model))
     return frame
 
 
@@ -36,5 +37,7 @@ def add_adaptive_classifier(
     def mapped(index: int, x: Tensor) -> Tensor:
         return rule.observe(index, sampled(graph, x))(x)
 
-    rule.add_outputs(image, add_network(graph, model.network, image, model.taps, mapped))
+    rule.add_outputs(
+        image, add_network(graph, model.network, image, model.taps, mapped), scene_of(graph, model)
+    )
     return rule

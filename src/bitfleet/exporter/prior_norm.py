@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from bitfleet.exporter.backdrop import Scene
 from bitfleet.exporter.conditions import Routing
 from bitfleet.exporter.graph_state import StateLayout
 from bitfleet.exporter.graph_tally import Verdict, counted
@@ -59,10 +60,10 @@ class PriorNorm:
             self._mappings = self._correction()
         return self._mappings[index]
 
-    def add_outputs(self, image: Tensor, logits: Tensor) -> None:
+    def add_outputs(self, image: Tensor, logits: Tensor, scene: Scene | None = None) -> None:
         graph = self._graph
         graph.vector_output("logits", logits)
-        parts, row, recognised = self._learn(graph.flatten(logits))
+        parts, row, recognised = self._learn(graph.flatten(logits), scene)
         parts["rows"] = self._routing.with_row(self._state["rows"], row)
         learned = graph.concatenate([parts[name] for name in self.layout.parts])
         # Neither a pixel outside 0..1 nor an overflow inside the network may reach the state.
@@ -119,11 +120,12 @@ class PriorNorm:
         parts = graph.split(graph.unflatten(graph.concatenate([scale, offset])), tables.widths * 2)
         return list(map(Affine, parts[: len(tables.widths)], parts[len(tables.widths) :]))
 
-    def _learn(self, logits: Tensor) -> tuple[dict[str, Tensor], Tensor, Tensor]:
+    def _learn(self, logits: Tensor, scene: Scene | None) -> tuple[dict[str, Tensor], Tensor, Tensor]:
         """The next state but for its rows, the chosen condition's row, and `recognised`."""
         graph, state, old, routing = self._graph, self._state, self._row, self._routing
         means, variances = self._frame.joined()
         present = graph.above(self._frame.presence(graph.log(variances + RULE.LOG_FLOOR)), 0.0)
+        present = present * (1.0 - scene.empty) if scene else present
         top, logits = graph.one_hot(logits), logits - graph.channel_mean(logits)
         is_new, parts = self._is_new(means)
         distinct = is_new * present
@@ -139,6 +141,7 @@ class PriorNorm:
         lead = graph.channel_max(logits)
         margin = lead - graph.channel_max(logits + top * _BELOW_ANY_LOGIT)
         recognised = present * graph.above(lead, self._known.least_lead)
+        recognised = scene.recognised(recognised) if scene else recognised
         sure = graph.above(margin, self._known.sure_margin)
         tally, row["counts"] = counted(
             state, old["counts"], Verdict(top, recognised, sure, distinct, routing.opened)

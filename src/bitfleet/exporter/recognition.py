@@ -1,5 +1,6 @@
 """A frame's moments in the adapted tensors, and the `recognised` output that they give with no state."""
 
+from bitfleet.exporter.backdrop import Scene
 from bitfleet.graphs.graph import Graph, Tensor
 from bitfleet.method_reference.constants import RULE
 from bitfleet.method_reference.tables import RuleTables
@@ -33,15 +34,16 @@ class FrameMoments:
         known = self._tables.recogniser
         return self._graph.total(log_variance, known.presence_weights, known.presence_bias)
 
-    def add_outputs(self, logits: Tensor) -> None:
-        """Ends a frozen graph, in only those operators that NNAPI and Core ML take."""
+    def add_outputs(self, logits: Tensor, scene: Scene | None) -> None:
+        """Ends a frozen graph. But for a backdrop's, NNAPI and Core ML take all of its operators."""
         graph = self._graph
         graph.vector_output("logits", logits)
         scores = graph.flatten(logits)
         lead = graph.channel_max(scores) - graph.channel_mean(scores)
         presence = self.presence(_log_by_roots(self.variance() + RULE.LOG_FLOOR))
         falls_short = _is_positive(self._tables.recogniser.least_lead - lead)
-        graph.vector_output("recognised", _is_positive(presence) * (1.0 - falls_short))
+        recognised = _is_positive(presence) * (1.0 - falls_short)
+        graph.vector_output("recognised", scene.recognised(recognised) if scene else recognised)
 
 
 def _is_positive(x: Tensor) -> Tensor:
