@@ -85,8 +85,8 @@ class StockNetwork:
     ) -> int:
         ones = np.ones(self._shapes[x][2], np.float32)
         weights = (ones * scale)[:, None, None, None] * np.ones((*window.kernel, 1), np.float32)
-        layer = Layer("convolution", (x,), window, weights, ones * shift)
-        return self._layer(layer, grid, ones * np.abs(scale) / TOP_WEIGHT)
+        layer = Layer("convolution", (x,), window, weights, ones * np.float32(shift))
+        return self._layer(layer, grid, np.abs(weights).max((1, 2, 3)) / TOP_WEIGHT)
 
     def _activation(self, layer: Layer, grid: Grid, producer: str | None) -> int:
         """`producer` is the kind of the layer before it, if nothing else reads that."""

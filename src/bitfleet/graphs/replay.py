@@ -1,7 +1,7 @@
 """The forward pass of a network, written once for both file formats."""
 
-from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from bitfleet.errors import unknown_name
 from bitfleet.graphs.engines import import_engine
 from bitfleet.graphs.graph import Array, Tensor
 from bitfleet.graphs.session import open_session
+from bitfleet.ordinary.int8_network import TOP_LEVEL, Grid
 from bitfleet.ordinary.network import Layer, Network, Window
 
 if TYPE_CHECKING:
@@ -42,12 +43,21 @@ def add_network(
     image: Tensor,
     taps: Sequence[int] = (),
     visit: Callable[[int, Tensor], Tensor] = lambda _, x: x,
+    grids: Mapping[int, Grid] | None = None,
 ) -> Tensor:
-    """The logits. Later layers read `visit(i, x)` in place of tensor `taps[i]`."""
+    """The logits. Later layers read `visit(i, x)` in place of tensor `taps[i]`.
+
+    The tensors that have `grids` are then rounded to them, which only an ONNX graph can do.
+    """
     tensors = [image]
     for number, layer in network.numbered():
         x = graph.layer(layer, [tensors[index] for index in layer.inputs], (1, *network.shapes[number]))
-        tensors.append(visit(taps.index(number), x) if number in taps else x)
+        x = visit(taps.index(number), x) if number in taps else x
+        if grids and number in grids:
+            scale, zero = grids[number]
+            levels = graph.clip(x * (1 / scale), -zero, TOP_LEVEL - zero)
+            x = cast("OnnxLayers", graph).apply("Round", x.shape, levels) * scale
+        tensors.append(x)
     return tensors[-1]
 
 

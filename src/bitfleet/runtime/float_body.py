@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import accumulate
 from typing import Any
@@ -16,6 +16,7 @@ from bitfleet.graphs.session import open_session
 from bitfleet.model.network import Floats
 from bitfleet.ordinary import OrdinaryModel
 from bitfleet.ordinary.head import split_head
+from bitfleet.ordinary.int8_network import Grid
 from bitfleet.ordinary.network import Network
 from bitfleet.runtime.native import ffi, floats, lib
 
@@ -41,7 +42,14 @@ class _Moments:
         self._graph.vector_output("variance", variance)
 
 
-def body_graph(body: Network, taps: Sequence[int], centre: Floats, *, corrected: bool = False) -> bytes:
+def body_graph(
+    body: Network,
+    taps: Sequence[int],
+    centre: Floats,
+    *,
+    corrected: bool = False,
+    grids: Mapping[int, Grid] | None = None,
+) -> bytes:
     """From `image` to the taps' `mean` and `variance`, and the `features`.
 
     A corrected one takes `scale` and `shift` too, and does not measure the first tap.
@@ -60,7 +68,7 @@ def body_graph(body: Network, taps: Sequence[int], centre: Floats, *, corrected:
             moments.measure(sampled(graph, x))
         return x * scales[index] + shifts[index] if corrected else x
 
-    features = add_network(graph, body, image, taps, visit)
+    features = add_network(graph, body, image, taps, visit, grids)
     moments.add_outputs()
     graph.vector_output("features", features)
     return graph.serialise({})

@@ -166,7 +166,7 @@ def _near_copies(cache: PhotoCache, photos: list[Photo]) -> Pairs:
 def _trained_twins(parts: Parts, pairs: Pairs) -> dict[str, Path]:
     """By digest, a training photo of which a photo is a near copy, perhaps through others."""
     trained = {photo.digest: photo.path for photo in parts["train"]}
-    twins = {}
+    twins: dict[str, Path] = {}
     for group in grouped(dict.fromkeys(digest for pair in pairs for digest in pair), pairs):
         if twin := next((trained[digest] for digest in group if digest in trained), None):
             twins |= dict.fromkeys(group, twin)
