@@ -35,6 +35,12 @@ def export_command(
             "--adaptive", help=f"onnx, tflite: put {DEFAULT_METHOD} in the graph, state in and out."
         ),
     ] = False,
+    int8: Annotated[
+        bool,
+        typer.Option(
+            "--int8", help="onnx, tflite: a frozen, fully integer file, for NPUs and int8 runtimes."
+        ),
+    ] = False,
     state: Annotated[Path | None, typer.Option(help="Start from a device's saved state (.bfstate).")] = None,
     last_condition: Annotated[
         bool,
@@ -89,6 +95,8 @@ def export_command(
             raise BitfleetError(
                 f"--images and --adaptive are not for {format}, which adapts as --method says"
             )
+        if int8:
+            raise BitfleetError(f"--int8 is for onnx and tflite; {format} keeps the model's own arithmetic")
         if ram is not None:
             options["ram_budget"] = int(SIZE.parse(ram))
         if spare_classes:
@@ -106,9 +114,9 @@ def export_command(
     if images is not None:
         loaded = families.load_model(model)
         own = folder_images(images, loaded.architecture.input_shape, loaded.fit, MOST_CHECKED_IMAGES)
-    report = export_graph(model, out, format, adaptive=adaptive, images=own, **options)
+    report = export_graph(model, out, format, adaptive=adaptive, int8=int8, images=own, **options)
     print(f"Wrote {out} ({SIZE.format(report.size_bytes)})")
-    print(f"Checked against the native runtime in {report.checked_in}:")
+    print(f"Checked against the native runtime in {report.checked_in}{', allowing for rounding' * int8}:")
     print(f"  generated: {report.generated}")
     if report.given:
         print(f"  {images}: {report.given}")

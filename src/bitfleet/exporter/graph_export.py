@@ -3,12 +3,13 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from bitfleet.errors import BitfleetError, unknown_name
 from bitfleet.exporter import ordinary_graphs
 from bitfleet.exporter.device_state import starting_model
+from bitfleet.exporter.int8_export import checked_int8_file
 from bitfleet.exporter.metadata import describe, is_export
 from bitfleet.exporter.network import add_adaptive_classifier, add_classifier, add_recognising_classifier
 from bitfleet.exporter.self_check import Agreement, check_images, object_images, share_without_flips
@@ -20,7 +21,7 @@ from bitfleet.graphs.graph import Array, Graph
 from bitfleet.method_reference import DEFAULT_METHOD, UNADAPTED
 from bitfleet.model import Architecture, Model
 from bitfleet.model.prior_rule import adapted_norms
-from bitfleet.model_files import ModelSource, load_model
+from bitfleet.model_files import ModelSource, fingerprint, load_model
 from bitfleet.outputs import FileKind, claim_output
 from bitfleet.runtime import Runtime
 from bitfleet.runtime.rule_state import tables_of
@@ -32,7 +33,8 @@ RUNTIMES = {
     "larq": "Larq Compute Engine only: stock LiteRT lacks its operators",
 }
 ORDINARY_FORMATS = ("onnx", "tflite")
-BINARY_FORMATS = (*ORDINARY_FORMATS, "larq", "c", "android", "web")
+INT8_FORMATS = (*ORDINARY_FORMATS, "c", "android", "web")
+BINARY_FORMATS = (*INT8_FORMATS, "larq")
 CHECK_IMAGES, CHECK_OBJECTS = 48, 32
 
 
@@ -50,6 +52,7 @@ def export_graph(
     format: str,
     *,
     adaptive: bool = False,
+    int8: bool = False,
     state: StrPath | bytes | None = None,
     images: Array | None = None,
     last_condition: bool = False,
@@ -59,28 +62,43 @@ def export_graph(
 
     An adaptive file goes on from `state`. A frozen one takes the parameters that the device has trained, and
     with `last_condition` also its statistics. `images`, uint8 [N, H, W, C], are checked too.
+    An `int8` file is frozen, and of a float model it is quantised on the `images`.
     Without `overwrite`, only an earlier export of the same format is replaced.
     """
     if format not in RUNTIMES:
         raise unknown_name("format", format, RUNTIMES)
     if last_condition and (adaptive or state is None):
         raise BitfleetError("--last-condition is for --state without --adaptive")
+    if int8 and adaptive:
+        raise BitfleetError("an --int8 file is frozen; the formats c, android and web adapt in int8")
     require_format(model, format)
     kind = FileKind(f"an earlier {format} export", lambda path: is_export(path, is_onnx=format == "onnx"))
     with claim_output(out, kind, inputs=paths_among(model, state), overwrite=overwrite) as output:
-        content, report = checked_graph(
-            model, format, adaptive=adaptive, state=state, images=images, last_condition=last_condition
-        )
+        if int8:
+            content, generated, given = checked_int8_file(
+                starting_model(model, state, last_condition), format, images
+            )
+            report = ExportReport(
+                len(content), "ONNX Runtime" if format == "onnx" else "LiteRT", generated, given
+            )
+        else:
+            content, report = checked_graph(
+                model, format, adaptive=adaptive, state=state, images=images, last_condition=last_condition
+            )
         output.write(content)
     return report
 
 
 def require_format(model: ModelSource, format: str) -> None:
-    formats = BINARY_FORMATS if isinstance(load_model(model), Model) else ORDINARY_FORMATS
+    loaded = load_model(model)
+    if isinstance(loaded, Model):
+        return
+    kind, formats = ("int8", INT8_FORMATS) if loaded.int8 else ("float", ORDINARY_FORMATS)
     if format not in formats:
+        takers = "binary and int8" if format in INT8_FORMATS else "binary"
         raise BitfleetError(
-            f"the {format} format is for binary models, and this one is ordinary. "
-            f"It exports to {' and '.join(formats)}"
+            f"the {format} format is for {takers} models, and this one is {kind}. "
+            f"It exports to {', '.join(formats)}"
         )
 
 
@@ -99,7 +117,7 @@ def checked_graph(
 ) -> tuple[bytes, ExportReport]:
     """The file, once it has passed its check."""
     runtime = reference_runtime(model, adaptive, state, last_condition)
-    content = encode_graph(runtime, format)
+    content = encode_graph(runtime, format, fingerprint(starting_model(model, state, last_condition)))
     with _opened(content, format) as (engine_name, engine):
 
         def check(frames: Array, share: float) -> Agreement:
@@ -120,8 +138,9 @@ def checked_graph(
 def reference_runtime(
     model: ModelSource, adaptive: bool, state: StrPath | bytes | None = None, last_condition: bool = False
 ) -> Runtime:
-    """The native runtime that an export has to match."""
+    """The native runtime that an export has to match. Of an int8 model, that is the same weights in float."""
     start = starting_model(model, state, last_condition)
+    start = start if isinstance(start, Model) else replace(start, int8=None)
     if not adaptive:
         return Runtime(start, UNADAPTED)
     if state is None:
@@ -140,7 +159,7 @@ def reference_runtime(
     runtime = Runtime(start, DEFAULT_METHOD, rate=device.settings["rate"])
     blank = runtime.state_bytes()
     # The lessons are in the head by now, and new classes have changed the size of what is kept by class.
-    kept = {
+    kept: dict[str, Any] = {
         name: learned[name] for name, part in state_parts(blank).items() if part.shape == learned[name].shape
     }
     kept.pop("lessons", None)
@@ -148,8 +167,11 @@ def reference_runtime(
     return runtime
 
 
-def encode_graph(runtime: Runtime, format: str) -> bytes:
-    """The unchecked file that does what a `reference_runtime` does, from its present state."""
+def encode_graph(runtime: Runtime, format: str, reported: int | None = None) -> bytes:
+    """The unchecked file that does what a `reference_runtime` does, from its present state.
+
+    `reported` is the fingerprint that its reports carry, if that is not the runtime's.
+    """
     model, rule = runtime.model, None
     start = None if runtime.method == UNADAPTED else (runtime.settings["rate"], runtime.rule_state())
     if start and format == "larq":
@@ -167,7 +189,7 @@ def encode_graph(runtime: Runtime, format: str) -> bytes:
         else:
             ordinary_graphs.add_frozen_classifier(layers, model)
     return graph.serialise(
-        describe_graph(model, format, rule.describe(runtime.fingerprint) if rule else None)
+        describe_graph(model, format, rule.describe(reported or runtime.fingerprint) if rule else None)
     )
 
 
