@@ -125,7 +125,7 @@ def fitted_graph(source):
 def model(fitted_graph, photos, tmp_path_factory):
     path = tmp_path_factory.mktemp("graph") / "colours.onnx"
     onnx.save(fitted_graph(), path)
-    return import_model(path, str(photos), IMAGENET).model
+    return import_model(path, str(photos), IMAGENET, int8=False).model
 
 
 @pytest.fixture(scope="session")

@@ -49,7 +49,7 @@ def test_the_model_gives_the_graphs_logits(
 ):
     preprocessing = CAFFE if "bgr" in options else tools.IMAGENET
     graph = fitted_graph(preprocessing, channels_last=channels_last)
-    output = run_import(graph, *options.split())
+    output = run_import(graph, "--float", *options.split())
     assert re.search(r"accuracy +(9\d|100)\.\d% on \d\d of your images \([^,]*\)\n", output)
     runtime, images = Runtime(tmp_path / "net.bfm", "source"), source[0][::20]
     pixels = preprocessing(images)
@@ -132,7 +132,7 @@ def test_a_tflite_file_gives_the_model_that_its_onnx_twin_does(fitted_graph, pho
     network, graph = translate(fitted_graph(Preprocessing()), (24, 24)).network, new_graph("tflite")
     graph.vector_output("logits", add_network(graph, network, graph.image_input("image", (24, 24, 3))))
     (tmp_path / "net.tflite").write_bytes(graph.serialise({}))
-    imported, images = import_model(tmp_path / "net.tflite", str(photos)), source[0][:5]
+    imported, images = import_model(tmp_path / "net.tflite", str(photos), int8=False), source[0][:5]
     found = Runtime(imported.model, "source").predict(images)
     np.testing.assert_allclose(found, plain_logits(network)(images / np.float32(255)), atol=2e-3)
 

@@ -53,6 +53,9 @@ def import_command(
             metavar="whole|crop", help="Squeeze the frame, or cut out its centre.  [default: the better]"
         ),
     ] = None,
+    stays_float: Annotated[
+        bool, typer.Option("--float", help="Keep float32, even where int8 would be as accurate.")
+    ] = False,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace any file at --out.")] = False,
 ) -> None:
     """Make a model that adapts from a classifier that you already have. Needs no torch."""
@@ -68,13 +71,21 @@ def import_command(
     say = partial(print, file=sys.stderr)
     with claim_output(out, MODEL, inputs=[model, labels], overwrite=overwrite) as output:
         imported, confusion, doubt = import_model(
-            model, data, preprocessing, labels, size, say, fit=None if fit is None else check_fit(fit)
+            model,
+            data,
+            preprocessing,
+            labels,
+            size,
+            say,
+            fit=None if fit is None else check_fit(fit),
+            int8=not stays_float,
         )
         content = encode_model(imported)
         output.write(content)
     architecture = imported.architecture
     parameters, macs = COUNT.format(architecture.parameters), COUNT.format(architecture.macs)
     print(f"network       {architecture}: {parameters} parameters, {macs} multiply-accumulates")
+    print(f"arithmetic    {'int8, in the C library' if imported.int8 else 'float, in ONNX Runtime'}")
     print(f"input         {imported.metadata['imported']['preprocessing']}, now part of the model")
     print(f"fit           {imported.fit}")
     print(f"adapts at     {', '.join('x'.join(map(str, shape)) for shape in architecture.tap_shapes)}")

@@ -17,7 +17,7 @@ from bitfleet.ordinary import OrdinaryModel
 from bitfleet.ordinary.int8_network import TOP_LEVEL, Grid, lacking
 from bitfleet.quantising import quantise
 from bitfleet.runtime import Runtime
-from bitfleet.runtime.heads import taught_lessons
+from bitfleet.runtime.heads import feature_space_of, taught_lessons
 
 CHECK_IMAGES = 12  # of each of two kinds
 LEAST_CALIBRATION_IMAGES = 20
@@ -47,7 +47,7 @@ def checked_int8_file(
             )
         int8 = quantise(model.network, images)
     grid = _with_room(int8.grids[-1], is_taught=taught_lessons(model) > 0)
-    stock = StockNetwork(replace(int8, grids=(*int8.grids[:-1], grid)))
+    stock = StockNetwork(replace(int8, grids=(*int8.grids[:-1], grid)), feature_space_of(model).centre)
     content, levels_of = _written(stock, format, describe(model))
     runtime = Runtime(model, UNADAPTED)
 

@@ -22,8 +22,12 @@ _MOST_BIAS = 2**30  # units, which leaves half of an int32 to the products
 class StockNetwork:
     """Its one activation is `sigmoid`, and its one `affine` is a first layer that centres the image."""
 
-    def __init__(self, int8: Int8Network) -> None:
-        source = int8.network
+    def __init__(self, int8: Int8Network, mean_features: Floats | float = 0.0) -> None:
+        """The head is rounded too, and its bias makes up for that at `mean_features`."""
+        *body, head = int8.network.layers
+        weights, head_scales = round_weights(head.arrays[0], narrow=False)
+        bias = head.arrays[1] - ((weights - head.arrays[0]) * mean_features).sum((1, 2, 3))
+        source = replace(int8.network, layers=(*body, replace(head, weights=weights, bias=bias)))
         self._layers: list[Layer] = []
         self._shapes = [source.input_shape]
         self.grids = [int8.grids[IMAGE]]
@@ -42,7 +46,7 @@ class StockNetwork:
             elif layer.kind == "affine" and (number > 1 or image_zero(source) is None):
                 own.append(self._depthwise(layer.inputs[0], grid, *layer.arrays))
             else:
-                own.append(self._layer(layer, grid, int8.weight_scales.get(number)))
+                own.append(self._layer(layer, grid, int8.weight_scales.get(number, head_scales)))
         self.network = Network(source.input_shape, tuple(self._layers))
 
     def integers(self, number: int) -> tuple[np.ndarray, np.ndarray, Floats, Floats]:
@@ -64,10 +68,7 @@ class StockNetwork:
                 each if self.grids[each] == grid else self._depthwise(each, grid) for each in layer.inputs
             )
             layer = replace(layer, inputs=tuple(parts))
-        if layer.kind == "convolution":
-            if scales is None:
-                weights, scales = round_weights(layer.arrays[0], narrow=True)
-                layer = replace(layer, weights=weights)
+        if layer.kind == "convolution" and scales is not None:
             self._scales[len(self._layers) + 1] = scales
         self._layers.append(layer)
         self._shapes.append(layer.output_shape(self._shapes))

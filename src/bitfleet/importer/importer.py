@@ -19,10 +19,14 @@ from bitfleet.graphs.engines import import_engine
 from bitfleet.graphs.replay import plain_logits
 from bitfleet.importer.class_names import read_class_names
 from bitfleet.importer.diagnosis import CAUSES, Classify, Reading, better_reading, is_near_chance
+from bitfleet.importer.precision import int8_model
 from bitfleet.importer.preprocessing import Preprocessing
+from bitfleet.method_reference import UNADAPTED
+from bitfleet.ordinary.int8_network import Int8Network
 from bitfleet.ordinary.model import OrdinaryModel
 from bitfleet.ordinary.network import Network
 from bitfleet.ordinary.work import macs_of
+from bitfleet.runtime import Runtime
 from bitfleet.runtime.ordinary_calibration import calibrated_model
 from bitfleet.search.images import spread_order
 
@@ -49,6 +53,7 @@ def import_model(
     say: Callable[[str], None] = lambda _: None,
     *,
     fit: Fit | None = None,
+    int8: bool = True,
 ) -> Imported:
     """Refuses a preprocessing or class order that the photos prove wrong. Without `fit`, tries both."""
     import_engine("onnx")
@@ -95,7 +100,16 @@ def import_model(
         raise BitfleetError(f"{score}, so nothing was written.{advice} Give that.")
 
     prepared, calibration = given.built_into(network), _sample(dataset, CALIBRATION_IMAGES)
-    model = calibrated_model(path.stem[:60], prepared, dataset.labels, calibration.images, calibration.labels)
+
+    def calibrated(network: Network | Int8Network) -> OrdinaryModel:
+        return calibrated_model(
+            path.stem[:60], network, dataset.labels, calibration.images, calibration.labels
+        )
+
+    model = int8_model(prepared, calibrated, calibration, checked, say) if int8 else None
+    if model:
+        answers = Runtime(model, UNADAPTED).predict(checked.images).argmax(1)
+    model = model or calibrated(prepared)
     if len(calibration) > len(dataset.held_out):
         model = families.with_held_out_margin(model, dataset.held_out)
     metadata = {"data": dataset.name, "imported": {"file": path.name, "preprocessing": given.options}}

@@ -1,6 +1,6 @@
 """Measuring, on source images, what a network needs in order to adapt."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,34 +11,46 @@ from bitfleet.errors import BitfleetError
 from bitfleet.graphs.session import open_session
 from bitfleet.method_reference.calibration import Measure, Measured, calibrate_rule
 from bitfleet.ordinary.head import split_head
+from bitfleet.ordinary.int8_network import Grid, Int8Network
 from bitfleet.ordinary.model import OrdinaryModel
 from bitfleet.ordinary.network import Network
 from bitfleet.ordinary.taps import choose_taps
+from bitfleet.quantising import rounded_tensors
 from bitfleet.runtime.calibration import labelled_frames, ready_for_lessons
 from bitfleet.runtime.float_body import as_input, body_graph
 from bitfleet.runtime.frames import Images
 
 
 def calibrated_model(
-    name: str, network: Network, class_names: Sequence[str], images: ArrayLike, labels: ArrayLike
+    name: str,
+    network: Network | Int8Network,
+    class_names: Sequence[str],
+    images: ArrayLike,
+    labels: ArrayLike,
 ) -> OrdinaryModel:
     """`images` are uint8 [N, H, W, C], and `labels` their classes by number."""
+    int8, network = (network, network.network) if isinstance(network, Int8Network) else (None, network)
     frames, labels = labelled_frames(images, labels, network.input_shape, network.classes)
     taps = choose_taps(network)
     widths = [network.shapes[tap][2] for tap in taps]
-    tables = calibrate_rule(measuring(network, taps), widths, frames, labels)
+    tables = calibrate_rule(
+        measuring(network, taps, rounded_tensors(int8) if int8 else None), widths, frames, labels
+    )
     # Rounded as the file will keep them, so that a model gives the same logits before and after saving.
     numbers: dict[str, Any] = {
         key: float(np.float32(each)) for key, each in vars(tables.recogniser).items() if np.ndim(each) == 0
     }
     tables = replace(tables, recogniser=replace(tables.recogniser, **numbers))
-    return ready_for_lessons(OrdinaryModel(name, network, tuple(class_names), taps, tables), frames)
+    return ready_for_lessons(
+        OrdinaryModel(name, network, tuple(class_names), taps, tables, int8=int8), frames
+    )
 
 
-def measuring(network: Network, taps: Sequence[int]) -> Measure:
+def measuring(network: Network, taps: Sequence[int], grids: Mapping[int, Grid] | None = None) -> Measure:
     """What the unadapted network makes of images: the moments of the tensors `taps`, and the logits."""
     body, weights, bias = split_head(network)
-    session = open_session(body_graph(body, taps, np.zeros(sum(body.shapes[tap][2] for tap in taps), "f")))
+    centre = np.zeros(sum(body.shapes[tap][2] for tap in taps), "f")
+    session = open_session(body_graph(body, taps, centre, grids=grids))
 
     def measure(images: Images) -> Measured:
         rows = [session.run(None, {"image": as_input(image)}) for image in images]
