@@ -52,6 +52,7 @@ PI = "name: a, profile: raspberry-pi-4"
         ("budget: {recall: 85}", ["budget.recall", "did you mean '85%'"]),
         ("budget: {recall: {Coat: 85}}", ["budget.recall.Coat", "did you mean '85%'"]),
         ("budget: {recall: {Boat: 85%}}", ["budget.recall", "'Boat'", "does not know"]),
+        ("teach: 101", ["groups[1].teach", "1,010 lessons"]),
         ("stream.fsp: 3", ["did you mean 'fps'"]),
         ("faults: {offline: 20}", ["faults.offline", "did you mean '20%'"]),
         ("faults: {reboots: {every: 5 s, downtime: 1 min}}", ["reboots.downtime", "shorter"]),

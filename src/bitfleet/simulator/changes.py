@@ -13,6 +13,7 @@ from bitfleet.device_profiles import catalogue_names, load_profile
 from bitfleet.device_profiles.budget import QUANTITIES
 from bitfleet.method_reference import DEFAULT_METHOD, METHODS, UNADAPTED
 from bitfleet.model import SearchSpace
+from bitfleet.runtime.memory import USUAL_LESSONS
 from bitfleet.search import ImpossibleBudget, check_budget
 from bitfleet.simulator.engines import costed_method
 from bitfleet.simulator.fleet_file import AUTO
@@ -26,6 +27,7 @@ Settings = TypeVar("Settings", bound=InputModel)
 
 # Over the fastest subnet's time, so that the search and the clock both find room.
 HEADROOM = SLACK * 1.005
+TAUGHT_FRAMES = (5, 20)  # of each class
 
 
 def changed(group: Group, changes: Changes) -> Group:
@@ -52,6 +54,8 @@ def proposals(
     if "failed" in missed:
         yield from _to_fit(group, space)
     elif "ram" in missed:
+        if (usual := USUAL_LESSONS // len(group.labels)) and usual < group.settings.teach:
+            yield {"teach": f"{usual}"}
         yield from _other_method(group, DEFAULT_METHOD)
         yield from _whole_profile(group, ["ram_bytes"])
     elif "latency" in missed or "drops" in missed:
@@ -66,6 +70,7 @@ def proposals(
     else:
         # Later in a chain, a change that only might help would stay in the remedy even if it did not.
         yield from _to_be_accurate(group) if is_first else ()
+        yield from _to_teach(group) if is_first or "baseline" in missed else ()
         yield from _to_settle(group, figures)
 
 
@@ -140,6 +145,12 @@ def _to_be_accurate(group: Group) -> Iterator[Changes]:
     yield from _other_method(group, DEFAULT_METHOD)
     if better:
         yield better
+
+
+def _to_teach(group: Group) -> Iterator[Changes]:
+    frames = next((frames for frames in TAUGHT_FRAMES if frames > group.settings.teach), None)
+    if frames and not group.cannot_be_taught(frames):
+        yield {"teach": f"{frames}"}
 
 
 def _whole_profile(group: Group, keys: list[str]) -> Iterator[Changes]:

@@ -51,13 +51,20 @@ class Engine:
         self.input_shape, self.labels = self._source.input_shape, self._source.labels
         self._cost = families.estimate_cost(self._source.architecture, profile, costed_method(method), budget)
         self.worst_ns = int(_ns(self._cost.worst_latency_ms))
-        self.adapter = self._open(model)
+        self._model, self.adapter = model, self._open(model)
 
-    def _open(self, model: bytes) -> Any:
+    def _open(self, model: bytes, lessons: int = 0) -> Any:
         # As many blocks as fit the device's RAM. This machine's kernels would need more for the same.
         blocks = self._cost.memory.trained_blocks
         settings: dict[str, Any] = {"trained_blocks": blocks} if follows_ram_budget(self.method) else {}
-        return families.open_runtime(model, self.method, **settings)
+        return families.open_runtime(model, self.method, lessons=lessons, **settings)
+
+    def teach(self, lessons: Stream) -> None:
+        """Before its first frame."""
+        self.adapter = self._open(self._model, lessons.frames)
+        for chunk in self.fitted_chunks(lessons):
+            for image, label in zip(chunk.images, chunk.labels, strict=True):
+                self.adapter.teach(image, self.labels[label])
 
     def fitted_chunks(self, stream: Stream) -> Iterator[Chunk]:
         """The stream's frames have been cropped already, if the model's photos were."""
@@ -79,7 +86,10 @@ class Engine:
             self.adapter.load_state(saved)
 
     def memory(self) -> dict[str, int]:
-        return _itemised(self._cost.memory)
+        """With what further lessons take, beyond those that the device's plan has room for."""
+        planned, own = _itemised(self._cost.memory), self.adapter.memory.items["lessons"]
+        more = max(own - planned["lessons_bytes"], 0)
+        return planned | {key: planned[key] + more for key in ("total_bytes", "lessons_bytes")}
 
     def report(self, group: str, number: int) -> bytes:
         """What `save_report` writes. A long name is cut to fit."""
@@ -93,7 +103,7 @@ class Engine:
 
 
 class TorchEngine(Engine):
-    def _open(self, model: bytes) -> Any:
+    def _open(self, model: bytes, lessons: int = 0) -> Any:
         import torch
 
         torch.set_num_threads(1)  # sums in one order, on any worker

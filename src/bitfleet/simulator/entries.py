@@ -2,7 +2,7 @@
 
 import shlex
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from statistics import fmean
 
 from bitfleet.config.units import SECONDS, SIZE
@@ -14,6 +14,7 @@ from bitfleet.simulator.planning import Plan
 from bitfleet.simulator.tally import DECIMALS, Record
 from bitfleet.simulator.totals import COUNTS, COUNTS_OF_ANSWERS, MEANS, NO_MEMORY, Totals
 from bitfleet.simulator.verdicts import Judge
+from bitfleet.simulator.wording import adapting_accuracy
 
 FAILED: Record = dict.fromkeys(MEANS) | {
     "latency_ms": {"p50": None, "p99": None, "max": None},
@@ -88,6 +89,7 @@ def group_entry(deployment: Deployment) -> Record:
         "name": group.name,
         "count": group.settings.count,
         **deployed,
+        "teach": group.settings.teach,
         "fps": group.settings.stream.fps,
         "stream": _describe_stream(group),
         "faults": group.settings.faults.model_dump(),
@@ -150,6 +152,10 @@ def fleet_summary(groups: list[Record]) -> Record:
     """Accuracy is the mean over the devices that finished and whose frames have labels."""
     judged = [group for group in groups if group["accuracy"] is not None]
     weights = [group["devices_finished"] for group in judged]
+
+    def mean(shares: Iterable[float]) -> float | None:
+        return round(fmean(list(shares), weights), DECIMALS) if judged else None
+
     return {
         "devices": sum(group["count"] for group in groups),
         "devices_failed": sum(group["missed"].get("failed", 0) for group in groups),
@@ -158,8 +164,8 @@ def fleet_summary(groups: list[Record]) -> Record:
         "architectures": len({model["architecture"] for group in groups for model in group["models"]}),
         "frames": sum(group["count"] * group["frames"] for group in groups),
         **{key: sum(group[key] for group in groups) for key in ("devices_missing_budget", *COUNTS)},
-        **{
-            key: round(fmean([group[key] for group in judged], weights), DECIMALS) if judged else None
-            for key in ("accuracy", "source_accuracy")
-        },
+        **{key: mean(group[key] for group in judged) for key in ("accuracy", "source_accuracy")},
+        "untaught_accuracy": mean(map(adapting_accuracy, judged))
+        if any(g["teach"] for g in judged)
+        else None,
     }

@@ -16,6 +16,7 @@ from bitfleet.simulator.stream_settings import MAX_SECONDS, StreamSettings
 MAX_DEVICES = 100_000
 MAX_GROUPS = 1000
 MAX_SEED = 2**32 - 1
+MAX_LESSONS = 1000  # of one device
 AUTO = "auto"
 CLONED, PAPER = "cloned", "paper"
 PAPERS_METHOD = "lora"
@@ -91,6 +92,8 @@ class GroupSettings(InputModel):
     budget: GroupBudget = GroupBudget()
     method: Method = DEFAULT_METHOD
     """auto picks the best one that fits, on held-out images."""
+    teach: Count = Field(default=0, le=MAX_LESSONS)
+    """Labelled frames of each class that every device is taught first. They are never scored."""
     queue: Count = Field(default=2, le=10_000)
     """How many frames may wait while the device is busy. Further ones are dropped."""
     stream: StreamSettings = StreamSettings()

@@ -10,12 +10,13 @@ from functools import cached_property
 
 import numpy as np
 
-from bitfleet.data import CLEAN, CORRUPTIONS, Domain, Schedule, Split, Stream
+from bitfleet.data import CLEAN, CORRUPTIONS, UNLABELLED, Domain, Schedule, Split, Stream
 from bitfleet.data.dataset import label_positions
 from bitfleet.data.streams import DEFAULT_RUN_LENGTHS
 from bitfleet.device_profiles import Budget, DeviceProfile
 from bitfleet.simulator.clock import NS_PER_SECOND, Outages, Timing
-from bitfleet.simulator.fleet_file import GroupSettings
+from bitfleet.simulator.engines import is_torch_only
+from bitfleet.simulator.fleet_file import MAX_LESSONS, GroupSettings
 from bitfleet.simulator.stream_settings import DEFAULT_FRAMES
 
 TRIAL_FRAMES = 2000
@@ -68,7 +69,21 @@ class Group:
     @cached_property
     def is_halved(self) -> bool:
         """Whether it learns from half of its recording, and so is scored on the other half alone."""
-        return self.is_recorded and any(self.class_sizes.values()) and self.has_rounds
+        return (
+            self.is_recorded
+            and any(self.class_sizes.values())
+            and (self.has_rounds or self.settings.teach > 0)
+        )
+
+    def cannot_be_taught(self, frames: int) -> str | None:
+        """Why not so many `frames` of each class."""
+        if is_torch_only(self.settings.method):
+            return f"{self.settings.method} runs only in torch, which takes no lessons"
+        if self.is_recorded and max(self.class_sizes.values()) < 2:
+            return "needs at least two labelled frames of a class: one to teach, and one to score"
+        if (lessons := frames * sum(map(bool, self.class_sizes.values()))) > MAX_LESSONS:
+            return f"makes {lessons:,} lessons a device, over the limit of {MAX_LESSONS:,}"
+        return None
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -130,6 +145,16 @@ class Group:
         """`images` are the test images or the recording, and `unknown` the photos of unknown objects."""
         order = self.settings.stream.played_order
         return self._stream(images, self.schedule, self.frames, order, self._seed("stream", number), unknown)
+
+    def lesson_stream(self, number: int, images: Split) -> Stream:
+        """A device's own `teach` frames of each class, spread over the group's conditions."""
+        rng = np.random.default_rng(self._seed("lessons", number))
+        classes = np.unique(images.labels[images.labels != UNLABELLED])
+        rows = [rng.permutation(np.flatnonzero(images.labels == at))[: self.settings.teach] for at in classes]
+        chosen = images[rng.permutation(np.concatenate(rows))]
+        frames = min(self.frames, self.schedule.cycle_frames) * np.arange(len(chosen)) // len(chosen)
+        schedule = Schedule((self.schedule.domains[at], 1) for at in self.schedule.domains_at(frames))
+        return Stream(chosen, schedule, len(chosen), "recorded", self._seed("lessons", number))
 
     def trial_stream(self, images: Split, unknown: np.ndarray | None = None, clean: bool = False) -> Stream:
         """The group's conditions on `images`, squeezed into a short stream. A recording is never used."""

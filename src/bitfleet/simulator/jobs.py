@@ -22,8 +22,20 @@ class DeviceJob:
 
 
 def run_device(workspace: Workspace, job: DeviceJob) -> tuple[Record, None]:
-    device = Device(job.group, job.number, job.model, job.method)
-    return device.run(workspace.stream(job.group, job.number, device.engine.input_shape)), None
+    """A device that is taught runs its stream twice, to show what the lessons add."""
+    group, device = job.group, Device(job.group, job.number, job.model, job.method)
+    stream = workspace.stream(group, job.number, device.engine.input_shape)
+    untaught = device.run(stream)
+    if not group.settings.teach:
+        return untaught, None
+    device = Device(group, job.number, job.model, job.method)
+    device.engine.teach(
+        group.lesson_stream(job.number, workspace.images(group, device.engine.input_shape).learning)
+    )
+    record = device.run(stream) | {"untaught_accuracy": untaught["accuracy"]}
+    if "accuracy" in record["timeline"]:
+        record["timeline"]["untaught_accuracy"] = untaught["timeline"]["accuracy"]
+    return record, None
 
 
 @dataclass(frozen=True)

@@ -139,6 +139,8 @@ def _largest_input(supernet: Supernet) -> Shape:
 def _check(group: Group, document: Document[FleetFile], key: KeyPath) -> None:
     if group.frames / group.settings.stream.fps > MAX_SECONDS:
         raise document.error([*key, "stream", "fps"], "makes the stream last over 10 years")
+    if group.settings.teach and (problem := group.cannot_be_taught(group.settings.teach)):
+        raise document.error([*key, "teach"], problem)
     for name in ("accuracy", "recall"):
         if getattr(group.settings.budget, name) and not group.labelled_images:
             raise document.error([*key, "budget", name], "cannot be judged, as the recording has no labels")

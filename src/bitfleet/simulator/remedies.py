@@ -17,7 +17,7 @@ from bitfleet.simulator.session import Session
 from bitfleet.simulator.tally import Record
 from bitfleet.simulator.totals import Totals
 
-ALTERNATIVES = 3
+ALTERNATIVES = 4
 MOST_STEPS = 8  # a change cures one miss, and may bring out the next
 TRIED_DEVICES = 24  # that must run and keep up under a change, before the whole group is run
 OF_ANSWERS = {"harm", "accuracy", "baseline", "recall"}  # misses that the worst devices alone cannot judge

@@ -20,7 +20,7 @@ from bitfleet.simulator.totals import COUNTS, MEANS
 FORMAT_VERSION = 1
 _PLAIN_COLUMNS = (
     *("name", "group", "profile", "architecture", "model", "method", "engine", "frames"),
-    *(*MEANS, *COUNTS, "flash_bytes", "latency_origin"),
+    *(*MEANS[:-1], *COUNTS, "flash_bytes", "latency_origin"),
 )
 
 
@@ -102,6 +102,7 @@ def _row(device: Record) -> Record:
         "error": device["error"],
         "recognised": device["recognised"].get("all"),
         "worst_moment_accuracy": (device["worst_moment"] or {}).get("accuracy"),
+        "untaught_accuracy": device["untaught_accuracy"],
     }
 
 

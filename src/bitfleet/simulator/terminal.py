@@ -13,6 +13,7 @@ from bitfleet.simulator.rounds import STAGE_PAIRS
 from bitfleet.simulator.session import Progress
 from bitfleet.simulator.tally import Record
 from bitfleet.simulator.wording import (
+    accuracy_steps,
     budget_sentence,
     duration,
     gain_sentence,
@@ -55,7 +56,7 @@ def describe(overview: Record) -> Iterator[RenderableType]:
         ("group", "devices", "method", "model", "p99 latency", "RAM"), map(_model_row, rows), numbers_from=4
     )
     yield Text()
-    headings = ("group", "baseline", "unadapted", "adapting", "gain", "weakest class", "budget")
+    headings = ("group", "baseline", "unadapted", "adapting", "taught", "gain", "weakest class", "budget")
     yield _table(headings, map(_result_row, rows), numbers_from=1)
     if any(group["latency_origin"] != "measured" for group in groups):
         yield Text("~ from estimated or published rates; `bitfleet profile` measures a device", "dim")
@@ -75,8 +76,8 @@ def describe(overview: Record) -> Iterator[RenderableType]:
             yield from (Text(f"    {line}", "dim") for line in remedy_lines(remedy))
     yield Text(budget_sentence(summary), "bold red" if summary["groups_missing_budget"] else "bold green")
     if summary["accuracy"] is not None:
-        before, after = percent(summary["source_accuracy"]), percent(summary["accuracy"])
-        yield Text(f"{gain_sentence(summary)[:-1]}: {before} -> {after}, mean of the devices.", "bold")
+        steps = " -> ".join(map(percent, accuracy_steps(summary)))
+        yield Text(f"{gain_sentence(summary)[:-1]}: {steps}, mean of the devices.", "bold")
 
 
 def _table(headings: Iterable[str], rows: Iterable[Iterable[str]], numbers_from: int) -> Table:
@@ -107,9 +108,9 @@ def _model_row(group: Record) -> list[str]:
 
 def _result_row(group: Record) -> list[str]:
     before, after, weakest = group["source_accuracy"], group["accuracy"], group["weakest_class"]
-    figures = ["-"] * 5
+    figures = ["-"] * 6
     if after is not None:
-        shares = map(percent, (group["baseline"]["accuracy"], before, after))
+        shares = [*map(percent, (group["baseline"]["accuracy"], *accuracy_steps(group))), "-"][:4]
         figures = [*shares, points(after - before), f"{weakest} {percent(group['recall'][weakest], 0)}"]
     return [group["name"], *figures, "MISSED" if group["missed"] else "met"]
 

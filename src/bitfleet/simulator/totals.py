@@ -12,7 +12,7 @@ from bitfleet.simulator.tally import DECIMALS, Record
 
 COUNTS = ("deadline_misses", "frames_answered", "frames_dropped", "frames_lost", "reboots")
 COUNTS_OF_ANSWERS = ("frames_scored", "frames_helped", "frames_hurt")
-MEANS = ("accuracy", "source_accuracy", "changed_predictions", "energy_joules")
+MEANS = ("accuracy", "source_accuracy", "changed_predictions", "energy_joules", "untaught_accuracy")
 NO_MEMORY: Record = {"total_bytes": None}
 WORST_DEVICES = 5
 _TOLD_OF_THE_WORST = ("name", "group", "missed", "accuracy", "source_accuracy", "worst_moment")

@@ -22,6 +22,7 @@ _CHANGES = {
     "budget.flash": "allow {} of flash",
     "budget.parameters": "allow {} parameters",
     "budget.flops": "allow {} FLOPs",
+    "teach": "teach each device {} labelled frames of each class",
     "method": "use the method {}",
     "profile": "move to {}",
 }
@@ -75,13 +76,29 @@ def budget_sentence(summary: Record) -> str:
     )
 
 
+def adapting_accuracy(figures: Record) -> float:
+    """Without lessons. Where there were some, `accuracy` is with them."""
+    untaught = figures.get("untaught_accuracy")
+    return figures["accuracy"] if untaught is None else untaught
+
+
+def accuracy_steps(figures: Record) -> list[float]:
+    """Unadapted, adapting and, if it was, taught."""
+    taught = [] if figures.get("untaught_accuracy") is None else [figures["accuracy"]]
+    return [figures["source_accuracy"], adapting_accuracy(figures), *taught]
+
+
 def gain_sentence(summary: Record) -> str:
     if summary["accuracy"] is None:
         return ""
-    gain = round(100 * (summary["accuracy"] - summary["source_accuracy"]), 1)
-    if gain == 0:
-        return "Adaptation makes no difference."
-    return f"Adaptation {'adds' if gain > 0 else 'costs'} {abs(gain):.1f} points of accuracy."
+    gains = (round(100 * (after - before), 1) for before, after in pairwise(accuracy_steps(summary)))
+    effects = [
+        f"{cause} {'adds' if gain > 0 else 'costs'} {abs(gain):.1f} points{of}"
+        if gain
+        else f"{cause} makes no difference"
+        for cause, of, gain in zip(("Adaptation", "teaching"), (" of accuracy", ""), gains, strict=False)
+    ]
+    return f"{', and '.join(effects)}."
 
 
 def troubles(group: Record) -> Iterator[str]:
@@ -107,7 +124,8 @@ def troubles(group: Record) -> Iterator[str]:
         yield f"Reboots kept {devices['downtime']} down: {lost} of all frames were lost, and count as wrong."
     if "harm" in missed:
         before, after = percent(group["source_accuracy"]), percent(group["accuracy"])
-        yield f"Adapting made {devices['harm']} less accurate: the mean is {after}, and {before} without."
+        cause = "Adapting and teaching" if group["teach"] else "Adapting"
+        yield f"{cause} made {devices['harm']} less accurate: the mean is {after}, and {before} without."
     if "accuracy" in missed:
         wanted, lowest = f"{100 * budget['accuracy']:g}%", percent(group["accuracy_range"][0])
         yield f"{devices['accuracy']} fell short of {wanted} accuracy, the worst with {lowest}."

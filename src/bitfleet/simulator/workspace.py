@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bitfleet.data import Dataset, Shape, Split, Stream
+from bitfleet.data import UNLABELLED, Dataset, Shape, Split, Stream
+from bitfleet.data.sites import lessons_and_rest
 from bitfleet.search import Scorer
 from bitfleet.simulator.group import Group
 
@@ -54,9 +55,6 @@ class Workspace:
 
 
 def _halves(recording: Split) -> Images:
-    """The first and the second half of each class. Neighbours are often alike, so they stay together."""
-    is_early = np.zeros(len(recording), bool)
-    for label in np.unique(recording.labels):
-        rows = np.flatnonzero(recording.labels == label)
-        is_early[rows[: len(rows) // 2]] = True
-    return Images(*(recording[np.flatnonzero(part)] for part in (is_early, ~is_early)))
+    """Frames without a label are divided like one more class."""
+    halves = lessons_and_rest(recording.labels - UNLABELLED, len(recording))
+    return Images(*(recording[np.sort(rows)] for rows in halves))
