@@ -1,11 +1,14 @@
 import os
 import runpy
+import sys
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
 from bitfleet.model import Architecture, Block, Stem
+
+sys.path.append(str(Path(__file__).parents[1] / "benchmarks"))  # as for a script that is run from there
 
 
 @pytest.fixture(scope="session")

@@ -9,8 +9,8 @@ from bitfleet.method_reference import DEFAULT_METHOD, UNADAPTED, method_names
 from bitfleet.model import Architecture, Model
 from bitfleet.peer_timing.timing import Contender, time_interleaved
 from bitfleet.runtime import Runtime
-from bitfleet.runtime.probes import kernel_rates, layer_times
 from other_engines.contenders import Field, fastest
+from other_engines.probes import kernel_rates, layer_times
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ import numpy as np
 from bitfleet.exporter.network import add_classifier
 from bitfleet.exporter.self_check import as_input, check_images, matching_logits
 from bitfleet.exporter.stream_check import run_frozen
-from bitfleet.graphs import numpy1
+from bitfleet.graphs import frame_timing, larq_engine, numpy1
 from bitfleet.graphs.engines import Engine, LiteRt, OnnxRuntime
 from bitfleet.graphs.graph import Array, Graph
 from bitfleet.graphs.onnx_graph import OnnxGraph
@@ -21,6 +21,7 @@ from bitfleet.method_reference import UNADAPTED
 from bitfleet.model import Model
 from bitfleet.peer_timing.timing import FRAMES, Contender, cycling, stepping, time_interleaved
 from bitfleet.runtime import Runtime
+from other_engines import timed_larq
 from other_engines.int8_peer import Int8Graph
 from other_engines.onnx_peers import BlockedFloatGraph, IntegerGraph, PlainFloatGraph, QuantisedGraph
 from other_engines.tflite_peers import FoldedFloatGraph, FusedLarqGraph, Int8ConvolutionsGraph
@@ -93,10 +94,17 @@ class Field(ExitStack):
             "indirect kernel": {"indirect": True},
             "indirect kernel, XNNPACK": {"indirect": True, "xnnpack": True},
         }
+        files = {"engine_file": larq_engine.__file__, "timing_file": frame_timing.__file__}
+
+        def seconds(engine: Engine, count: int) -> list[float]:
+            return engine({"images": self._floats[:2], "count": np.array(count)})["seconds"].tolist()
+
         contenders = []
         for graph, options in settings.items():
-            engine = self.enter_context(numpy1.Numpy1Engine("larq", content, **options))
-            time_frames = partial(engine.seconds_per_image, self._floats[:2])
+            engine = self.enter_context(
+                numpy1.Numpy1Engine("larq", content, timed_larq.__file__, **files, **options)
+            )
+            time_frames = partial(seconds, engine)
             contenders.append(
                 Peer("Larq Compute Engine", graph, time_frames, matching=self._matching(engine))
             )

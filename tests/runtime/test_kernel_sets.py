@@ -6,12 +6,12 @@ import threading
 
 import numpy as np
 import pytest
+from other_engines.probes import kernel_rates, layer_times
 
 from bitfleet.model import Architecture, Block, SearchSpace, Stem, random_model
 from bitfleet.model.model_file import encode_model
 from bitfleet.runtime import KERNELS, Runtime, available_kernels, plan_memory
 from bitfleet.runtime.native import aligned_bytes, ffi, lib
-from bitfleet.runtime.probes import kernel_rates, layer_times
 
 
 def outcome(model, images, **options):

@@ -6,11 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from other_engines.probes import block_sums
 
 from bitfleet.data import load_dataset
 from bitfleet.model import Architecture, Block, SearchSpace, Stem, random_model
 from bitfleet.runtime import Runtime, calibrate
-from bitfleet.runtime.probes import block_sums
 
 torch = pytest.importorskip("torch")
 

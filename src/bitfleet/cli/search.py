@@ -39,11 +39,10 @@ def search_command(
 ) -> None:
     """Find the network that best fits a device, and write it as a model. Limits tighten the profile's."""
     from dataclasses import replace
-
-    from rich.console import Console
-    from rich.progress import Progress
+    from functools import partial
 
     from bitfleet import families
+    from bitfleet.cli.progress import progress_bar
     from bitfleet.data.description import too_few_to_judge
     from bitfleet.device_profiles import Budget, load_profile
     from bitfleet.model import load_supernet, supernet_path
@@ -79,17 +78,8 @@ def search_command(
         if chosen:
             result = take(scorer, chosen, profile, budget, method)
         else:
-            console = Console(stderr=True)
-            with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
-                task = bar.add_task("Searching")
-                result = search(
-                    scorer,
-                    profile,
-                    budget,
-                    method,
-                    settings,
-                    lambda done, total: bar.update(task, completed=done, total=total),
-                )
+            with progress_bar("Searching") as progress:
+                result = search(scorer, profile, budget, method, settings, partial(progress, "Searching"))
         lines = cost_lines(result, profile)
         if train_minutes is not None:
             with training_progress() as report:

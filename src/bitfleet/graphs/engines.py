@@ -5,6 +5,7 @@ import os
 import platform
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -39,12 +40,18 @@ def _without_native_logging() -> Iterator[None]:
         os.close(original)
 
 
+def session_from(source: bytes | Path, threads: int = 1) -> Any:
+    """An ONNX Runtime session. Give a path if the weights lie in a second file."""
+    onnxruntime = import_engine("onnxruntime")
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.inter_op_num_threads = threads, 1
+    options.log_severity_level = 4  # errors reach the caller as exceptions, and need no copy on stderr
+    return onnxruntime.InferenceSession(source, options, ["CPUExecutionProvider"])
+
+
 class OnnxRuntime:
-    def __init__(self, content: bytes) -> None:
-        onnxruntime = import_engine("onnxruntime")
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = options.inter_op_num_threads = 1
-        self.session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
+    def __init__(self, source: bytes | Path) -> None:
+        self.session = session_from(source)
         self._outputs = [output.name for output in self.session.get_outputs()]
 
     def __call__(self, inputs: Tensors) -> Tensors:

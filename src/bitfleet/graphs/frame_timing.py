@@ -1,4 +1,4 @@
-"""Times calls one by one. numpy1_server.py loads this file too, so it imports nothing from bitfleet."""
+"""Times calls one by one. A benchmark runs this file under numpy 1, so it imports nothing from bitfleet."""
 
 import os
 import time

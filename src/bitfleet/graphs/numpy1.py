@@ -52,11 +52,7 @@ class Numpy1Engine:
         self._ask(request, {"file": np.frombuffer(content, np.uint8)})
 
     def __call__(self, inputs: Tensors) -> Tensors:
-        return self._ask({"do": "run"}, inputs)[1]
-
-    def seconds_per_image(self, images: Any, count: int) -> list[float]:
-        """`count` frames from `images`, timed in the child so that the pipe is not charged to the engine."""
-        return list(self._ask({"do": "time", "count": count}, {"images": images})[0]["seconds"])
+        return self._ask({}, inputs)
 
     def close(self) -> None:
         with suppress(OSError), self._process:  # closes the pipes, which ends the child
@@ -68,7 +64,7 @@ class Numpy1Engine:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _ask(self, request: Mapping[str, Any], tensors: Tensors) -> tuple[dict[str, Any], Tensors]:
+    def _ask(self, request: Mapping[str, Any], tensors: Tensors) -> Tensors:
         assert self._process.stdin and self._process.stdout
         try:
             send(self._process.stdin, request, tensors)
@@ -78,4 +74,4 @@ class Numpy1Engine:
         if "error" in reply:
             self.close()
             raise BitfleetError(f"{self._name} in {environment_folder()} failed: {reply['error']}")
-        return reply, results
+        return results

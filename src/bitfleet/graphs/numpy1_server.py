@@ -8,8 +8,6 @@ import os
 import runpy
 import sys
 from collections.abc import Mapping
-from itertools import cycle, islice
-from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
@@ -46,17 +44,11 @@ def _open(request: Mapping[str, Any], content: bytes) -> Any:
 
 
 def _serve(requests: IO[bytes], replies: IO[bytes]) -> None:
-    seconds_per_call = runpy.run_path(str(Path(__file__).with_name("frame_timing.py")))["seconds_per_call"]
     request, tensors = receive(requests)
     engine = _open(request, tensors["file"].tobytes())
     send(replies, {}, {})
     while True:
-        request, tensors = receive(requests)
-        if request["do"] == "run":
-            send(replies, {}, engine(tensors))
-        else:
-            frames = [{"image": image[None]} for image in islice(cycle(tensors["images"]), request["count"])]
-            send(replies, {"seconds": seconds_per_call(engine, frames)}, {})
+        send(replies, {}, engine(receive(requests)[1]))
 
 
 if __name__ == "__main__":

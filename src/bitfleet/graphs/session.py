@@ -7,21 +7,16 @@ from pathlib import Path
 from typing import Any
 
 from bitfleet.errors import BitfleetError
-from bitfleet.graphs.engines import import_engine
-
-_FATAL_ONLY = 4  # errors reach the caller as exceptions, and need no second copy on stderr
+from bitfleet.graphs.engines import import_engine, session_from
 
 
 def open_session(content: bytes, threads: int = 1) -> Any:
-    onnxruntime = import_engine("onnxruntime")
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.inter_op_num_threads = threads, 1
-    options.log_severity_level = _FATAL_ONLY
+    import_engine("onnxruntime")
     try:
         # Given bytes, the session would keep them, and so a second copy of the weights.
         with tempfile.TemporaryDirectory() as folder:
             (path := Path(folder, "graph.onnx")).write_bytes(content)
-            return onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+            return session_from(path, threads)
     except Exception as error:  # its errors share no base class
         raise BitfleetError(
             f"ONNX Runtime cannot open the graph: {' '.join(str(error).split())[:300]}"

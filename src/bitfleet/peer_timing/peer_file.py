@@ -10,7 +10,7 @@ import numpy as np
 from bitfleet.data import Shape
 from bitfleet.data.loading import check_shape
 from bitfleet.errors import BitfleetError
-from bitfleet.graphs.engines import LiteRt, Tensors, import_engine
+from bitfleet.graphs.engines import LiteRt, OnnxRuntime, Tensors
 from bitfleet.graphs.graph import Array
 from bitfleet.outputs.kinds import opening_bytes
 
@@ -62,14 +62,8 @@ class PeerFile:
         return inputs[0]["name"], inputs[0]["shape"].tolist(), inputs[0]["dtype"]
 
     def _open_onnx(self) -> tuple[str, list[Any], Any]:
-        onnxruntime = import_engine("onnxruntime")
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = options.inter_op_num_threads = 1
-        options.log_severity_level = 4  # its errors are raised as well
-        # By path, since the weights may lie in a second file.
-        session = onnxruntime.InferenceSession(str(self.path), options, ["CPUExecutionProvider"])
-        names, inputs = [output.name for output in session.get_outputs()], session.get_inputs()
-        self.engine = lambda feed: dict(zip(names, session.run(names, feed), strict=True))
+        self.engine = OnnxRuntime(self.path)
+        inputs = self.engine.session.get_inputs()
         self._require_one([each.name for each in inputs])
         if (dtype := _ONNX_TYPES.get(inputs[0].type.removeprefix("tensor(").removesuffix(")"))) is None:
             raise BitfleetError(f"{self.path} takes a {inputs[0].type}, which is not an image")
