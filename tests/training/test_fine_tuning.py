@@ -7,18 +7,21 @@ from torch import nn
 
 from bitfleet.data import Dataset, Split
 from bitfleet.families.pretrained import network_at
+from bitfleet.ordinary.network import Layer, Network
 from bitfleet.ordinary.taps import choose_taps
 from bitfleet.training import fine_tuning
 from bitfleet.training.augmentation import augment
 from bitfleet.training.camera import one_camera
 from bitfleet.training.fine_tuning import FineTuner
 from bitfleet.training.heads import slimmed, with_classes
+from bitfleet.training.pruning import with_narrow_gates
 from bitfleet.training.schedule import as_batch
 from bitfleet.training.torch_network import TorchNetwork
 from bitfleet.training.trainable import TrainableNetwork
 from bitfleet.training.training import TrainingSettings
 
 SIDES = (16, 32)
+NO_IMAGES = np.zeros((0, 32, 32, 3), np.uint8)  # the test network has no gate to narrow
 
 
 @pytest.fixture
@@ -48,7 +51,7 @@ def test_the_network_learns_with_and_without_its_wide_layer(start):
     tuning.train(
         Dataset("reds", ("a", "b"), (32, 32, 3), split, split, split), TrainingSettings(60, None, "none")
     )
-    wide, slim = (network_at(each, 32) for each in tuning.result())
+    wide, slim = (network_at(each, 32) for each in tuning.result(NO_IMAGES))
     assert (len(wide.convolutions()), len(slim.convolutions())) == (4, 3)
     for network in (wide, slim):
         assert np.array_equal(TorchNetwork(network)(as_batch(images)).argmax(1), split.labels)
@@ -68,6 +71,28 @@ def test_augmentation_keeps_a_mark_at_the_edge_in_view(kind):
     assert lost[0] < 0.03 and lost[1] > 0.1
 
 
+def test_narrowing_a_gate_keeps_its_output():
+    rng = np.random.default_rng(0)
+
+    def dense(source, outputs, inputs):
+        weights, bias = (
+            rng.normal(0, inputs**-0.5, size).astype("f") for size in ((outputs, 1, 1, inputs), outputs)
+        )
+        return Layer("convolution", (source,), weights=weights, bias=bias)
+
+    gate = (
+        Layer("global_mean", (0,)),
+        dense(1, 160, 3),
+        Layer("clip", (2,), numbers=(0, np.inf)),
+        dense(3, 5, 160),
+    )
+    images = rng.integers(0, 256, (200, 1, 1, 3), np.uint8).repeat(16, 1).repeat(16, 2)
+    network = Network((16, 16, 3), gate)
+    narrow = with_narrow_gates(network, images[:100], [16])
+    before, after = (TorchNetwork(each)(as_batch(images[100:])).detach() for each in (network, narrow))
+    assert narrow.shapes[3][2] == 96 and (after - before).std() < 0.02 * before.std(0).mean()
+
+
 def test_an_interrupted_run_resumes_to_the_same_network(start, tmp_path, monkeypatch):
     rng = np.random.default_rng(0)
     split = Split(rng.integers(0, 256, (64, 32, 32, 3), np.uint8), np.arange(64) % 2)
@@ -83,12 +108,16 @@ def test_an_interrupted_run_resumes_to_the_same_network(start, tmp_path, monkeyp
     with pytest.raises(KeyboardInterrupt):
         tuner(start).train(dataset, settings, tmp_path / "checkpoint", interrupt)
     resumed.train(dataset, settings, tmp_path / "checkpoint")
-    assert resumed.result()[0].onnx == unbroken.result()[0].onnx != tuner(start).result()[0].onnx
+    assert (
+        resumed.result(NO_IMAGES)[0].onnx
+        == unbroken.result(NO_IMAGES)[0].onnx
+        != tuner(start).result(NO_IMAGES)[0].onnx
+    )
 
     monkeypatch.setattr(fine_tuning, "ADAPTED_SHARE", 0)
     never_adapted = tuner(start)
     never_adapted.train(dataset, settings)
-    assert never_adapted.result()[0].onnx != unbroken.result()[0].onnx
+    assert never_adapted.result(NO_IMAGES)[0].onnx != unbroken.result(NO_IMAGES)[0].onnx
 
 
 @torch.no_grad()
@@ -113,6 +142,6 @@ def test_one_camera_spoils_every_image_alike(seed):
 
 
 def test_the_stored_network_adapts_at_the_tensors_that_it_was_trained_to(start):
-    before, after = (network_at(each, SIDES[-1]) for each in (start, tuner(start).result()[0]))
+    before, after = (network_at(each, SIDES[-1]) for each in (start, tuner(start).result(NO_IMAGES)[0]))
     assert [layer.kind for layer in after.layers] == [layer.kind for layer in before.layers]
     assert choose_taps(after) == choose_taps(before) and after.shapes[choose_taps(after)[0]][2] == 8

@@ -72,7 +72,7 @@ def train_with_pretrained(
         tuner = _tuner(start, slim, len(dataset.labels), classes_kept(base, dataset), base)
         records.append(tuner.train(large, share, checkpoints[number] if checkpoints else None, report))
         answers.append(tuner.probabilities(training_split(large).images))
-        tuned += tuner.result()
+        tuned += tuner.result(training_split(large).images)
 
     if base is None and can_start_from(bundled := load_supernet(HEAD_START), dataset):
         base = bundled

@@ -23,6 +23,7 @@ from bitfleet.training.augmentation import augment, resized
 from bitfleet.training.camera import camera_faults, one_camera
 from bitfleet.training.heads import one_headed, two_headed
 from bitfleet.training.optimiser import rate_share
+from bitfleet.training.pruning import with_narrow_gates
 from bitfleet.training.sandwich import label_targets
 from bitfleet.training.schedule import Report, Schedule, as_batch, training_device
 from bitfleet.training.torch_network import Tap
@@ -110,14 +111,15 @@ class FineTuner:
         logits = [self._logits(resized(batch, side), lambda _, values: values)[0] for batch in batches]
         return torch.cat(logits).softmax(1)
 
-    def result(self) -> list[Pretrained]:
-        """The network, and then the slim one."""
-        networks = one_headed(self._net.network()) if self._heads == 2 else (self._net.network(),)
+    def result(self, images: NDArray[np.uint8]) -> list[Pretrained]:
+        """The network, and then the slim one, whose gates are narrowed on these training images."""
+        if self._heads == 1:
+            return [Pretrained(self._name, graph_of_any_size(self._net.network()), self._sides)]
+        wide, slim = one_headed(self._net.network())
+        slim = with_narrow_gates(slim, images, self._sides)
         return [
-            Pretrained(
-                self._name, graph_of_any_size(network), self._sides, is_slim=network is not networks[0]
-            )
-            for network in networks
+            Pretrained(self._name, graph_of_any_size(network), self._sides, is_slim=network is slim)
+            for network in (wide, slim)
         ]
 
     def _logits(self, images: Tensor, tap: Tap) -> tuple[Tensor, ...]:
