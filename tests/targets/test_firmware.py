@@ -73,11 +73,12 @@ def firmware(request, tmp_path_factory, require, run, model, frames):
 def native_words(model, frames):
     runtime, words = Runtime(model), [lib.BF_OK]
     image = np.empty(runtime.input_shape, np.uint8)
-    for frame in frames:
+    for frame, label in zip(frames, model.labels, strict=False):
         pixels = ffi.from_buffer("uint8_t[]", frame)
         fields = ffi.new("bf_frame *", (lib.BF_GREY, pixels, frame.size, *frame.shape[::-1]))
         lib.bf_convert_frame(fields, lib.bf_get_shape(runtime.handle), ffi.from_buffer("uint8_t[]", image))
         words += runtime.step(image).view("<u4").tolist()
+        runtime.teach(image, label)
     return words
 
 

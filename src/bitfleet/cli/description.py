@@ -14,6 +14,7 @@ from bitfleet.model.supernet_file import bundled_supernets
 from bitfleet.model_files import MODEL_MAGICS, fingerprint, load_model
 from bitfleet.ordinary import OrdinaryModel
 from bitfleet.outputs.kinds import opening_bytes
+from bitfleet.runtime.lessons import SavedLessons
 from bitfleet.runtime.memory import flash_bytes, plan_memory
 from bitfleet.runtime.native import KERNELS, METHODS
 from bitfleet.runtime.state_file import STATE_MAGICS, read_state
@@ -173,6 +174,7 @@ def state_facts(path: Path) -> Facts:
         "model_fingerprint": f"{state.fingerprint:08x}",
         "method": state.method,
         "settings": state.settings,
+        "lessons": SavedLessons.in_state(state.content).number,
     }
 
 

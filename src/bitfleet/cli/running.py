@@ -6,13 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bitfleet.cli.description import state_facts
 from bitfleet.csv_text import starts_like_formula
 from bitfleet.data import Frame
 from bitfleet.errors import BitfleetError
 from bitfleet.families import AnyRuntime
 from bitfleet.model import report_file as report
 from bitfleet.outputs import FileKind
+from bitfleet.runtime.lessons import SavedLessons
+from bitfleet.runtime.native import lib
+from bitfleet.runtime.state_file import read_state
 
 
 class Prediction(NamedTuple):
@@ -35,9 +37,11 @@ def classify(runtime: AnyRuntime, frame: Frame) -> Prediction:
 def state_kind(runtime: AnyRuntime) -> FileKind:
     def is_own(path: Path) -> bool:
         try:
-            return bool(state_facts(path)["model_fingerprint"] == f"{runtime.fingerprint:08x}")
+            state = read_state(path)
         except BitfleetError:
             return False
+        has_same_body = SavedLessons.in_state(state.content).body_hash == lib.bf_body_hash(runtime.handle)
+        return has_same_body or state.fingerprint == runtime.fingerprint
 
     return FileKind("a state of this model", is_own)
 

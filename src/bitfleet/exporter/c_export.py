@@ -26,6 +26,7 @@ class CExport:
 
     A gradient method trains the blocks that fit it on a microcontroller, whatever the processor.
     `spare_classes` leaves room for a later model, in a partition, to have so many more.
+    There is room for `lessons`: by default for 64, or for as many as fit.
     """
 
     def __init__(
@@ -34,6 +35,7 @@ class CExport:
         method: str = DEFAULT_METHOD,
         ram_budget: int | None = None,
         spare_classes: int = 0,
+        lessons: int | None = None,
     ) -> None:
         require_format(model, "c")
         # Metadata would cost flash, and may name the user's own folders.
@@ -42,6 +44,7 @@ class CExport:
         most_classes = architecture.classes + spare_classes
         if not architecture.classes <= most_classes <= MAX_CLASSES:
             raise BitfleetError(f"--spare-classes is from 0 to {MAX_CLASSES - architecture.classes:,}")
+        self._lessons = lessons
         spare_bytes = self._spare_bytes(Runtime(self.model_file, method), spare_classes)
         self._beside_arena = spare_bytes + sum(
             beside_the_arena(architecture.input_shape, most_classes).values()
@@ -53,7 +56,10 @@ class CExport:
                 f"this model needs {scalar.arena_bytes + self._beside_arena:,} bytes of RAM with {method}, "
                 f"the image and the stack included; the budget is {ram_budget:,}"
             )
-        self.runtime = Runtime(self.model_file, method, trained_blocks=scalar.trained_blocks)
+        self._lessons = scalar.lesson_capacity
+        self.runtime = Runtime(
+            self.model_file, method, lessons=self._lessons, trained_blocks=scalar.trained_blocks
+        )
         self.memory = {"scalar": scalar}
         for kernels in KERNEL_CONDITIONS:
             memory = self._plan(self.runtime, kernels, room)
@@ -61,18 +67,16 @@ class CExport:
                 self.memory[kernels] = memory
         self.sources = export_sources(self.model_file, self.runtime, self.memory, most_classes, spare_bytes)
 
-    @staticmethod
-    def _plan(runtime: Runtime, kernels: str, room: int | None, more_classes: int = 0) -> Memory:
-        config = make_config(runtime.method, kernels, room, 1, True, runtime.settings)
+    def _plan(self, runtime: Runtime, kernels: str, room: int | None, more_classes: int = 0) -> Memory:
+        config = make_config(runtime.method, kernels, room, 1, True, runtime.settings, self._lessons)
         shape = ffi.new("bf_shape *", lib.bf_get_shape(runtime.handle)[0])
         shape.classes += more_classes
         return plan(shape, config, "this model")
 
-    @classmethod
-    def _spare_bytes(cls, runtime: Runtime, classes: int) -> int:
+    def _spare_bytes(self, runtime: Runtime, classes: int) -> int:
         return (
-            cls._plan(runtime, "scalar", None, classes).arena_bytes
-            - cls._plan(runtime, "scalar", None).arena_bytes
+            self._plan(runtime, "scalar", None, classes).arena_bytes
+            - self._plan(runtime, "scalar", None).arena_bytes
         )
 
     def summary(self) -> list[str]:
@@ -84,6 +88,7 @@ class CExport:
             f"Flash: {len(self.model_file):,} bytes of model, beside the code.",
             f"RAM with {self.runtime.method}{training}: {scalar.arena_bytes:,} bytes of arena on a "
             f"microcontroller; {total:,} with one image and the stack.",
+            f"That has room for {scalar.lesson_capacity} lessons, which take {scalar.lessons:,} bytes.",
         ]
         if left_out := [kernels for kernels in KERNEL_CONDITIONS if kernels not in self.memory]:
             lines.append(f"Left out, as they would exceed --ram: {' and '.join(left_out)} kernels.")
@@ -97,13 +102,16 @@ def export_c(
     ram_budget: int | None = None,
     *,
     spare_classes: int = 0,
+    lessons: int | None = None,
     state: StrPath | bytes | None = None,
     last_condition: bool = False,
     overwrite: bool = False,
 ) -> str:
     """Write the folder `out`, once it has passed its check. Returns what it needs and what was checked."""
     with claim_output(out, C_FOLDER, inputs=paths_among(model, state), overwrite=overwrite) as output:
-        export = CExport(starting_model(model, state, last_condition), method, ram_budget, spare_classes)
+        export = CExport(
+            starting_model(model, state, last_condition), method, ram_budget, spare_classes, lessons
+        )
         checked = check_export(export.sources, export.runtime, export.memory)
         arenas = {kernels: memory.arena_bytes for kernels, memory in export.memory.items()}
         description = describe(export.runtime.model) | {

@@ -17,6 +17,7 @@ from bitfleet.exporter.metadata import describe
 from bitfleet.method_reference import find_method
 from bitfleet.runtime import Memory, Runtime
 from bitfleet.runtime.library import STACK_BYTES, library_files
+from bitfleet.runtime.native import lib
 
 TEMPLATES = Path(__file__).with_name("c_templates")
 KERNEL_CONDITIONS = {
@@ -54,6 +55,7 @@ def export_sources(
         "words": model_words(model_file),
         "model_bytes": len(model_file),
         "state_bytes": len(runtime.state_bytes()),
+        "most_state_bytes": lib.bf_most_state_bytes(runtime.handle),
         "stack_bytes": STACK_BYTES,
         "most_classes": most_classes,
         "spare_bytes": spare_bytes,

@@ -1,7 +1,8 @@
 /* An application with no operating system, which qemu-user runs: it needs only read, write and exit.
  *
  * It reads a flash partition and grey camera frames from standard input. For the compiled-in model and
- * then for the partition, it writes the status and each frame's logits. Last comes its deepest stack. */
+ * then for the partition, it writes the status and each frame's logits, and teaches each frame.
+ * Last comes its deepest stack. */
 #include "bitfleet_model.h"
 
 enum { FRAMES = 3, FRAME_WIDTH = 64, FRAME_HEIGHT = 48, PARTITION_WORDS = 1 << 16, STACK_WORDS = 4096 };
@@ -22,7 +23,7 @@ long call_host(long first, const void *second, size_t third, long number);
 
 static uint32_t partition[PARTITION_WORDS];
 static uint8_t frames[FRAMES][FRAME_WIDTH * FRAME_HEIGHT], image[BF_MODEL_IMAGE_BYTES];
-static uint8_t state[BF_MODEL_STATE_BYTES], report[32 * 1024];
+static uint8_t state[BF_MODEL_MOST_STATE_BYTES], report[32 * 1024];
 static float logits[BF_MODEL_CLASSES];
 static bf_frame frame = {
     .format = BF_GREY, .bytes = sizeof frames[0], .width = FRAME_WIDTH, .height = FRAME_HEIGHT};
@@ -58,6 +59,7 @@ void run(void) {
             if (bf_convert_frame(&frame, bf_get_shape(runtime), image) != BF_OK) call_host(1, 0, 0, EXIT);
             bf_step(runtime, image, logits);
             call_host(1, logits, sizeof logits, WRITE);
+            if (bf_teach(runtime, image, bf_label(runtime, (uint32_t)index)) != BF_OK) call_host(7, 0, 0, EXIT);
             size_t bytes = bf_state_bytes(runtime);
             if (bytes > sizeof state || bf_save_state(runtime, state, bytes) != BF_OK)
                 call_host(2, 0, 0, EXIT);

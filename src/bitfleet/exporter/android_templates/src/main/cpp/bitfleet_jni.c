@@ -62,13 +62,14 @@ static int start(JNIEnv *env, classifier *self, jbyteArray given) {
 
     bf_config config = bf_model_config();
     config.kernels = BF_KERNELS_BEST;
+    config.lessons = BF_AMPLE_LESSONS;
     bf_shape shape;
     bf_memory memory;
     if (is_refused(env, bf_read_shape(model, model_bytes, &shape))) return 0;
     if (is_refused(env, bf_plan_memory(&shape, &config, &memory))) return 0;
     if (!(self->arena = allocate(env, memory.arena_bytes + BF_ARENA_ALIGNMENT))) return 0;
     if (!(self->image = allocate(env, (uint64_t)shape.height * shape.width * shape.channels))) return 0;
-    if (!(self->logits = allocate(env, shape.classes * sizeof(float)))) return 0;
+    if (!(self->logits = allocate(env, (shape.classes + BF_MAX_NEW_CLASSES) * sizeof(float)))) return 0;
     uint8_t *arena = (uint8_t *)self->arena + -(uintptr_t)self->arena % BF_ARENA_ALIGNMENT;
     return !is_refused(
         env, bf_open(model, model_bytes, &config, arena, (size_t)memory.arena_bytes, &self->runtime));
@@ -84,7 +85,7 @@ METHOD(jlong, open)(JNIEnv *env, jclass type, jbyteArray model) {
 METHOD(void, free)(JNIEnv *env, jclass type, jlong handle) { release(from_handle(handle)); }
 
 METHOD(jint, classes)(JNIEnv *env, jclass type, jlong handle) {
-    return (jint)bf_get_shape(from_handle(handle)->runtime)->classes;
+    return (jint)bf_class_count(from_handle(handle)->runtime);
 }
 
 METHOD(jint, fingerprint)(JNIEnv *env, jclass type, jlong handle) {
@@ -102,9 +103,10 @@ static const uint8_t *plane(JNIEnv *env, jobject buffer, size_t *bytes) {
     return buffer ? (*env)->GetDirectBufferAddress(env, buffer) : NULL;
 }
 
-METHOD(jboolean, step)
+/* Leaves the image for `step` or `teach`. */
+METHOD(void, convert)
 (JNIEnv *env, jclass type, jlong handle, jint format, jobject pixels, jobject u, jobject v, jint width,
- jint height, jint stride, jint uv_stride, jint uv_step, jint quarter_turns, jfloatArray logits) {
+ jint height, jint stride, jint uv_stride, jint uv_step, jint quarter_turns) {
     classifier *self = from_handle(handle);
     bf_frame frame = {
         .format = FORMATS[format],
@@ -120,15 +122,46 @@ METHOD(jboolean, step)
     frame.chroma.v = plane(env, v, &v_bytes);
     frame.chroma.bytes = u_bytes < v_bytes ? u_bytes : v_bytes;
 
-    const bf_shape *shape = bf_get_shape(self->runtime);
-    if (bf_convert_frame(&frame, shape, self->image) != BF_OK) {
+    if (bf_convert_frame(&frame, bf_get_shape(self->runtime), self->image) != BF_OK)
         throw_new(env, "java/lang/IllegalArgumentException",
                   "the frame's size and strides do not fit the bytes that remain in its buffers");
-        return JNI_FALSE;
-    }
+}
+
+METHOD(jboolean, step)(JNIEnv *env, jclass type, jlong handle, jfloatArray logits) {
+    classifier *self = from_handle(handle);
     bf_step(self->runtime, self->image, self->logits);
-    (*env)->SetFloatArrayRegion(env, logits, 0, (jsize)shape->classes, self->logits);
+    (*env)->SetFloatArrayRegion(env, logits, 0, (jsize)bf_class_count(self->runtime), self->logits);
     return bf_recognised(self->runtime) ? JNI_TRUE : JNI_FALSE;
+}
+
+/* Without an image, it forgets the label's lessons. A null label is nothing. */
+static bf_status with_label(JNIEnv *env, bf_runtime *runtime, const uint8_t *image, jbyteArray given) {
+    size_t bytes;
+    char *label = given ? from_array(env, given, &bytes) : NULL;
+    if (given && !label) return BF_OK; /* an exception is pending */
+    bf_status status = image ? bf_teach(runtime, image, label) : bf_forget(runtime, label);
+    free(label);
+    return status;
+}
+
+METHOD(void, teach)(JNIEnv *env, jclass type, jlong handle, jbyteArray label) {
+    bf_status status = with_label(env, from_handle(handle)->runtime, from_handle(handle)->image, label);
+    if (status == BF_LESSONS_FULL || status == BF_CLASSES_FULL)
+        throw_new(env, "java/lang/IllegalStateException", bf_status_text(status));
+    else
+        is_refused(env, status);
+}
+
+METHOD(jboolean, forget)(JNIEnv *env, jclass type, jlong handle, jbyteArray label) {
+    return with_label(env, from_handle(handle)->runtime, NULL, label) == BF_OK;
+}
+
+METHOD(jboolean, undo)(JNIEnv *env, jclass type, jlong handle) {
+    return bf_undo_lesson(from_handle(handle)->runtime) == BF_OK;
+}
+
+METHOD(jint, lessons)(JNIEnv *env, jclass type, jlong handle) {
+    return (jint)bf_lesson_count(from_handle(handle)->runtime);
 }
 
 METHOD(void, reset)(JNIEnv *env, jclass type, jlong handle) { bf_reset(from_handle(handle)->runtime); }

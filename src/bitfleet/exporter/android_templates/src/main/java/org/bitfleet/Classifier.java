@@ -19,8 +19,8 @@ public final class Classifier implements Closeable {
         System.loadLibrary("bitfleet_jni");
     }
 
-    private final String[] labels;
     private final ByteBuffer[] copies = new ByteBuffer[3];
+    private String[] labels;
     private long handle;
 
     /** Runs the model that this module was exported with. */
@@ -35,14 +35,11 @@ public final class Classifier implements Closeable {
      */
     public Classifier(byte[] model) {
         handle = open(model);
-        labels = new String[classes(handle)];
-        for (int index = 0; index < labels.length; index++) {
-            labels[index] = new String(label(handle, index), StandardCharsets.UTF_8);
-        }
+        readLabels();
     }
 
-    /** In the order of the logits. */
-    public List<String> getLabels() {
+    /** In the order of the logits: the model's, then those that lessons have added. */
+    public synchronized List<String> getLabels() {
         return Collections.unmodifiableList(Arrays.asList(labels));
     }
 
@@ -57,17 +54,46 @@ public final class Classifier implements Closeable {
      * @throws IllegalArgumentException if the frame's sizes and strides do not fit its buffers
      */
     public synchronized Prediction step(Frame frame) {
-        ByteBuffer[] planes = new ByteBuffer[3];
-        for (int index = 0; index < frame.planes.length; index++) planes[index] = direct(frame, index);
+        convert(frame);
         float[] logits = new float[labels.length];
-        boolean recognised = step(opened(), frame.format.ordinal(), planes[0], planes[1], planes[2], frame.width,
-                frame.height, frame.rowStride, frame.uvRowStride, frame.uvPixelStride, frame.quarterTurns, logits);
+        boolean recognised = step(handle, logits);
         return new Prediction(logits, labels, recognised);
     }
 
-    /** Forgets all that it has learned. */
+    /**
+     * Teaches that the frame shows this class, known or new, or with null nothing. The frame is not kept.
+     *
+     * @throws IllegalStateException if it has 256 lessons, or 32 new classes, already; nothing then changes
+     * @throws IllegalArgumentException if a new label is empty, or has over 63 bytes in UTF-8
+     */
+    public synchronized void teach(Frame frame, String label) {
+        convert(frame);
+        teach(handle, terminated(label));
+        readLabels();
+    }
+
+    /** Takes back the last lesson. Returns false if there is none. */
+    public synchronized boolean undoLesson() {
+        boolean found = undo(opened());
+        readLabels();
+        return found;
+    }
+
+    /** Takes back all lessons with this label, and a class that they added. Returns false if there are none. */
+    public synchronized boolean forget(String label) {
+        boolean found = forget(opened(), terminated(label));
+        readLabels();
+        return found;
+    }
+
+    public synchronized int getLessonCount() {
+        return lessons(opened());
+    }
+
+    /** Forgets all that it has learned, and its lessons. */
     public synchronized void reset() {
         reset(opened());
+        readLabels();
     }
 
     /** Saves what it has learned as a .bfstate file. A crash leaves the old file or the new one. */
@@ -79,7 +105,8 @@ public final class Classifier implements Closeable {
      * Goes on from a saved state.
      *
      * @return false if there is no such file, as on the first start
-     * @throws IOException if it is damaged or belongs to another model; nothing then changes
+     * @throws IOException if it is damaged or belongs to a model that differs in more than its head; nothing
+     *     then changes
      */
     public synchronized boolean loadState(File file) throws IOException {
         if (!file.exists()) return false;
@@ -88,6 +115,7 @@ public final class Classifier implements Closeable {
             byte[] state = new byte[(int) input.length()];
             input.readFully(state);
             resume(opened(), state);
+            readLabels();
         } catch (IllegalArgumentException refusal) {
             throw new IOException("cannot use " + file + ": " + refusal.getMessage());
         }
@@ -109,6 +137,25 @@ public final class Classifier implements Closeable {
     private long opened() {
         if (handle == 0) throw new IllegalStateException("this classifier is closed");
         return handle;
+    }
+
+    private void readLabels() {
+        labels = new String[classes(handle)];
+        for (int index = 0; index < labels.length; index++) {
+            labels[index] = new String(label(handle, index), StandardCharsets.UTF_8);
+        }
+    }
+
+    private static byte[] terminated(String label) {
+        if (label != null && label.indexOf('\0') >= 0) throw new IllegalArgumentException("a label holds a NUL");
+        return label == null ? null : (label + '\0').getBytes(StandardCharsets.UTF_8);
+    }
+
+    private void convert(Frame frame) {
+        ByteBuffer[] planes = new ByteBuffer[3];
+        for (int index = 0; index < frame.planes.length; index++) planes[index] = direct(frame, index);
+        convert(opened(), frame.format.ordinal(), planes[0], planes[1], planes[2], frame.width, frame.height,
+                frame.rowStride, frame.uvRowStride, frame.uvPixelStride, frame.quarterTurns);
     }
 
     /** Native code reads a camera's buffers where they are. Those on the Java heap need a copy. */
@@ -145,9 +192,18 @@ public final class Classifier implements Closeable {
 
     private static native byte[] label(long handle, int index);
 
-    private static native boolean step(long handle, int format, ByteBuffer pixels, ByteBuffer u, ByteBuffer v,
-            int width, int height, int rowStride, int uvRowStride, int uvPixelStride, int quarterTurns,
-            float[] logits);
+    private static native void convert(long handle, int format, ByteBuffer pixels, ByteBuffer u, ByteBuffer v,
+            int width, int height, int rowStride, int uvRowStride, int uvPixelStride, int quarterTurns);
+
+    private static native boolean step(long handle, float[] logits);
+
+    private static native void teach(long handle, byte[] label);
+
+    private static native boolean forget(long handle, byte[] label);
+
+    private static native boolean undo(long handle);
+
+    private static native int lessons(long handle);
 
     private static native void reset(long handle);
 
