@@ -2,13 +2,13 @@
 
 Usage: python benchmarks/real_sites.py MODEL SITE... [--source DATA] [--draws 10]
 
-A site is a folder of labelled photos. Lessons come from the first half of each class's files, and the second
-half is played in a shuffled order and scored. Where the site has classes that the model lacks, it also reports
-how well those are told from known ones, and then learned. `--source` is the training data, whose test images
-count as one more site that lessons must not harm.
+A site is a folder of labelled photos. Lessons come from the first half of each class's files, and are taught
+before the device has seen any frame. The second half is played in a shuffled order and scored. Where the site
+has classes that the model lacks, it also reports how well those are told from known ones, and then learned.
+`--source` is the training data, whose test images count as one more site that lessons must not harm.
 
-No method sees the lessons, so each stream is played once, and every draw of lessons is applied to the features
-that it gave. `bitfleet evaluate --teach` teaches the runtime itself, and gives the same figures for one draw.
+No method sees the lessons, so each stream is played once, and every draw of lessons is applied to the
+features that it gave. `bitfleet evaluate --teach` teaches the runtime itself, with one draw.
 """
 
 import argparse
@@ -23,7 +23,7 @@ from bitfleet.data import Split, align_labels, corrupt, load_dataset
 from bitfleet.data.sites import lessons_and_rest, load_site
 from bitfleet.method_reference.lessons import Lesson, taught_head
 from bitfleet.model_files import load_model
-from bitfleet.runtime.heads import feature_space_of, head_of
+from bitfleet.runtime.heads import feature_space_of, head_of, with_lessons
 from bitfleet.teaching.devices import believed, pooled
 
 LESSONS, ALL = 5, 10**9
@@ -92,6 +92,9 @@ def gains(site, seed):
         "Adapting": adapting,
         "1 lesson a class": one,
         "5 lessons a class": five,
+        "5 a class, not adapting": site.accuracy(
+            site.lessons(site.draw(LESSONS, seed)), site.unadapted[site.rest]
+        ),
         "The whole first half": site.accuracy(site.lessons(site.draw(ALL, seed))),
         "Errors removed by 1": (one - adapting) / max(1 - adapting, 1e-9),
         "Errors removed by 5": (five - adapting) / max(1 - adapting, 1e-9),
@@ -141,6 +144,18 @@ def day_and_night(site, seeds):
             draws = [site.lessons(site.draw(LESSONS, seed), features=features) for seed in seeds]
             rows[name] = np.mean([site.accuracy(each, stream) for each in draws]) - site.accuracy((), stream)
     return rows
+
+
+def shared_gain(site, seeds):
+    """What an untaught device gains from a model with one device's lessons. It adapts by its new answers."""
+    images, known = site.photos.images[site.rest], site.is_known[site.rest]
+    runtimes = (Runtime(with_lessons(site.model, site.lessons(site.draw(LESSONS, seed)))) for seed in seeds)
+    right = [np.array(each.labels)[each.run(images).argmax(1)] == site.names[site.rest] for each in runtimes]
+    taught = np.mean([site.accuracy(site.lessons(site.draw(LESSONS, seed))) for seed in seeds])
+    return {
+        "Gain of the taught device": taught - site.accuracy(),
+        "Gain of an untaught one, after teach --states": np.mean(right, 0)[known].mean() - site.accuracy(),
+    }
 
 
 def new_classes(site, seed):
@@ -203,7 +218,7 @@ def main():
         if not site.is_known.all():
             draws = [draw | new_classes(site, seed) for seed, draw in zip(seeds, draws, strict=True)]
         means = {name: np.mean([draw[name] for draw in draws]) for name in draws[0]}
-        for name, value in (means | day_and_night(site, seeds)).items():
+        for name, value in (means | shared_gain(site, seeds[:3]) | day_and_night(site, seeds)).items():
             table[name][site.name] = f"{100 * value:.1f}"
     print(f"{model.architecture}, in % or points, as means of {options.draws} draws\n")
     print(f"| | {' | '.join(site.name for site in sites)} |\n|---|{'--:|' * len(sites)}")

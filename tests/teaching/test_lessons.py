@@ -76,6 +76,13 @@ def test_a_new_class_is_named_and_recognised(model, fashion):
     assert right(runtime, fashion.test).mean() > right(Runtime(model, "source"), fashion.test).mean() - 0.03
 
 
+@pytest.mark.parametrize("count", [1, 3, 10])
+def test_a_new_class_wins_its_own_frame_however_sure_the_model_was(model, fashion, count):
+    logits = Runtime(model, "source").run(fashion.test.images)
+    surest = fashion.test.images[(logits.max(1) - logits.mean(1)).argmax()]
+    assert taught(model, [surest] * count, ["mine"] * count).step(surest).argmax() == 10
+
+
 def test_a_faint_object_is_recognised_once_taught_and_nothing_no_longer(model, fashion):
     runtime, image = Runtime(model, "source"), fashion.test.images[0]
     plate = np.full_like(image, 90) + np.arange(28, dtype=np.uint8)[:, None, None]
@@ -116,7 +123,7 @@ def test_no_method_sees_the_lessons_and_each_gains_from_them(model, site):
         plain, runtime = Runtime(model, method), taught(model, site.images[:50], site.labels, method)
         assert right(runtime, site[300:]).mean() > right(plain, site[300:]).mean() + 0.05, method
         for name, part in state_parts(plain.state_bytes()).items():
-            if not name.startswith(("lessons", "tally.", "health.")):
+            if not name.startswith(("lessons", "tally.", "health")):
                 assert np.array_equal(part, state_parts(runtime.state_bytes())[name]), name
 
 

@@ -52,7 +52,7 @@ def save_state(path, model, images, labels):
     return device
 
 
-def test_photos_make_a_model_that_answers_as_a_taught_device_and_needs_no_torch(named, names, site, tmp_path):
+def test_photos_teach_as_much_as_lessons_on_a_device_and_need_no_torch(named, names, site, tmp_path):
     labels = [{8: "Bags", 9: "ANKLE_BOOT"}.get(label, names[label]) for label in site.labels[:50].tolist()]
     save_photos(tmp_path / "photos", site.images[:50], labels)
     save_model(named, tmp_path / "model.bfm")
@@ -66,8 +66,10 @@ def test_photos_make_a_model_that_answers_as_a_taught_device_and_needs_no_torch(
         Runtime(tmp_path / "site.bfm"),
     )
     assert shipped.labels == device.labels
-    np.testing.assert_allclose(
-        shipped.predict(site.images[-50:]), device.predict(site.images[-50:]), atol=0.15
+    rest = site[200:][site.labels[200:] != 8]
+    assert (
+        np.mean(shipped.run(rest.images).argmax(1) == rest.labels)
+        > np.mean(device.run(rest.images).argmax(1) == rest.labels) - 0.03
     )
     assert len(Runtime(tmp_path / "site.bfm", state=tmp_path / "state").lessons) == 50
 

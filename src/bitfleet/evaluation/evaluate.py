@@ -117,7 +117,7 @@ def evaluate(
                 else:
                     options = {"threads": threads, "lessons": len(lessons) * is_taught, **choice.settings}
                     runtime = Runtime(subject.network, choice.name, **options)
-                    learner = Pupil(runtime, eval_data.classes.names, lessons if is_taught else None)
+                    learner = Pupil(runtime, eval_data.classes.names, lessons)
             notes += [f"{choice.label}: {warning.message}" for warning in caught or ()]
         except BitfleetError as error:  # such as lora on a model without a linear head
             hint = (

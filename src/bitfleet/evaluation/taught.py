@@ -64,16 +64,18 @@ def _divided(data: str, site: Site, subject: Subject, protocol: Protocol) -> tup
 
 
 class Pupil:
-    """A runtime that has its lessons, if any, again after a reset, and a logit for each of `names`."""
+    """A runtime with a logit for each of `names`. After a reset it watches the lessons' frames go by, as a
+    camera would have, and is then taught them if it has room for lessons."""
 
-    def __init__(self, runtime: Runtime, names: tuple[str, ...], lessons: Split | None) -> None:
+    def __init__(self, runtime: Runtime, names: tuple[str, ...], lessons: Split) -> None:
         self._runtime, self._names, self._lessons = runtime, names, lessons
         self._known, self.memory = runtime.classes, runtime.memory
         self.reset()
 
     def reset(self) -> None:
         self._runtime.reset()
-        if self._lessons is not None:
+        self._runtime.run(self._lessons.images[np.random.default_rng(0).permutation(len(self._lessons))])
+        if self.memory.lesson_capacity:
             for image, output in zip(self._lessons.images, self._lessons.labels, strict=True):
                 self._runtime.teach(image, self._names[output])
 

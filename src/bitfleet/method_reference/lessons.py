@@ -58,14 +58,15 @@ def taught_head(head: Head, space: FeatureSpace, lessons: Sequence[Lesson], base
     ridge = LESSON.NOISE * np.maximum(similarities.diagonal(), space.least_similarity + _LEAST_RIDGE)
     inverse = np.linalg.inv(similarities + np.diag(ridge))
 
+    logits, lead = head.logits(features), space.lead_among(known)
+    logits = logits - logits.mean(1, keepdims=True)
     left_out = taught - inverse @ taught / inverse.diagonal()[:, None]
-    shares = (left_out * taught).sum(0)[known:] / counts[known:]
-    new_leads = LESSON.NEW_LEAD / shares.clip(LESSON.LEAST_SHARE, LESSON.MOST_SHARE)
-    leads = space.lead_among(known) * np.append([LESSON.KNOWN_LEAD] * known, new_leads)
+    shares = ((left_out * taught).sum(0)[known:] / counts[known:]).clip(LESSON.LEAST_SHARE, LESSON.MOST_SHARE)
+    rival_leads = np.maximum(logits.max(1) @ taught[:, known:] / counts[known:], lead)
+    leads = np.append([LESSON.KNOWN_LEAD * lead] * known, LESSON.NEW_LEAD * rival_leads / shares)
     common = np.repeat([LESSON.KNOWN_COMMON, LESSON.NEW_COMMON], [known, len(new)])
     targets = leads * (taught - common * counts / (len(lessons) + 1))
-    logits, cancels = head.logits(features), np.where(taught[:, known:].any(1), LESSON.NEW_CANCELS, 1)
-    targets[:, :known] -= cancels[:, None] * (logits - logits.mean(1, keepdims=True))
+    targets[:, :known] -= np.where(taught[:, known:].any(1, keepdims=True), LESSON.NEW_CANCELS, 1) * logits
 
     change = (inverse @ targets).T @ weighed
     weights, bias = (

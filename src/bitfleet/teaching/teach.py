@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -17,12 +17,14 @@ from bitfleet.method_reference.lessons import Lesson, with_steady_pictures
 from bitfleet.model_files import AnyModel, ModelSource, load_model
 from bitfleet.page.figures import plural
 from bitfleet.runtime import Runtime
-from bitfleet.runtime.heads import feature_space_of, head_of, with_lessons
+from bitfleet.runtime.heads import feature_space_of, head_of, taught_lessons, with_lessons
 from bitfleet.runtime.lessons import class_label
 from bitfleet.teaching.devices import Devices, believed, pooled, read_devices
 from bitfleet.teaching.sampling import fair_rows
 
-MOST_PHOTOS = MOST_FROM_DEVICES = 1000  # the time grows with the cube of the lessons
+MOST_PHOTOS, MOST_FROM_DEVICES = 600, 1000  # the time grows with the cube of the lessons
+WATCHED_PHOTOS = 128
+LEAST_MOVE = 0.45  # of the features under adaptation, as a share of their distance from the source's mean
 MOST_OF_NOTHING = 16
 SLIP_SIMILARITY = 0.8  # of a new class's label to a known one
 
@@ -48,7 +50,7 @@ def teach(
         raise BitfleetError("give a folder of labelled photos, --nothing or --states to teach from")
     source, notes = load_model(model), list[str]()
     runtime = Runtime(source, UNADAPTED, lessons=0)
-    lessons = [] if photos is None else _from_photos(photos, runtime, notes)
+    lessons, adapted = ([], []) if photos is None else _from_photos(photos, source, runtime, notes)
     if nothing is not None:
         empty = load_recording(nothing, runtime.input_shape, (), fit=runtime.fit)
         frames = empty.images[fair_rows(np.zeros(len(empty)), MOST_OF_NOTHING)]
@@ -59,7 +61,8 @@ def teach(
     if not lessons:
         raise BitfleetError(" ".join([f"{states} holds no state with lessons for this model.", *notes[:3]]))
 
-    taught = with_lessons(source, lessons)
+    taught = with_lessons(source, lessons + adapted)
+    taught = replace(taught, metadata=taught.metadata | {"lessons": taught_lessons(source) + len(lessons)})
     new_classes = taught.labels[len(source.labels) :]
     for name in new_classes:
         if meant := nearest(name, source.labels, SLIP_SIMILARITY):
@@ -70,20 +73,28 @@ def teach(
     return Teaching(taught, counts, new_classes, tuple(devices), tuple(notes))
 
 
-def _from_photos(folder: StrPath, runtime: Runtime, notes: list[str]) -> list[Lesson]:
-    site = load_site(folder, runtime.input_shape, runtime.fit)
-    names, chosen = (
-        [class_label(name, runtime.labels) for name in site.names],
-        fair_rows(site.labels, MOST_PHOTOS),
-    )
+def _from_photos(
+    folder: StrPath, model: AnyModel, frozen: Runtime, notes: list[str]
+) -> tuple[list[Lesson], list[Lesson]]:
+    """The lessons as the model sees them; and as a device that has adapted will, if that differs much."""
+    site = load_site(folder, frozen.input_shape, frozen.fit)
+    names = [class_label(name, frozen.labels) for name in site.names]
+    chosen = fair_rows(site.labels, MOST_PHOTOS)
     notes += site.notes
     if len(chosen) < len(site):
         notes.append(
             f"{len(chosen):,} of the {len(site):,} photos teach, evenly from each class. "
             "`bitfleet train --from` learns from all of them, and learns more."
         )
-    features = runtime.features(site.images[chosen])
-    return [Lesson(names[label], own) for label, own in zip(site.labels[chosen], features, strict=True)]
+    images, labels = site.images[chosen], [names[label] for label in site.labels[chosen]]
+    features = frozen.features(images)
+    lessons = list(map(Lesson, labels, features))
+    device = Runtime(with_lessons(model, lessons), lessons=0)  # how it adapts depends on its answers
+    watched = np.random.default_rng(0).permutation(len(images))[:WATCHED_PHOTOS]
+    device.run(images[watched])
+    moved = np.linalg.norm(device.features(images[watched]) - features[watched])
+    has_moved = moved > LEAST_MOVE * np.linalg.norm(features[watched] - feature_space_of(model).centre)
+    return lessons, list(map(Lesson, labels, device.features(images))) if has_moved else []
 
 
 def _of_nothing(frames: np.ndarray, runtime: Runtime) -> list[Lesson]:

@@ -65,6 +65,7 @@ bf_status bf_open(const void *model, size_t model_bytes, const bf_config *config
     bf_runtime *opened = &control->runtime;
     opened->shape = &control->shape;
     opened->state_parts = control->state_parts;
+    opened->lessons = &control->lessons;
     opened->config = *config;
     bf_status status =
         bf_check_model(model, model_bytes, &control->shape, &opened->geometry, &opened->fingerprint);
@@ -81,7 +82,7 @@ bf_status bf_open(const void *model, size_t model_bytes, const bf_config *config
     bf_open_taps(opened);
     bf_open_recognition(opened);
     if ((status = bf_open_lessons(opened)) != BF_OK) return status;
-    opened->lessons.body_hash = bf_hash_body(opened, model);
+    opened->lessons->body_hash = bf_hash_body(opened, model);
     bf_reset(opened);
     *runtime = opened;
     return BF_OK;
@@ -90,7 +91,7 @@ bf_status bf_open(const void *model, size_t model_bytes, const bf_config *config
 bf_status bf_step(bf_runtime *runtime, const uint8_t *image, float *logits) {
     if (!runtime || !image || !logits) return BF_BAD_ARGUMENT;
     runtime->work = (bf_work){0};
-    runtime->lessons.awaits_frame = bf_lesson_count(runtime) > 0;
+    runtime->lessons->awaits_frame = bf_lesson_count(runtime) > 0;
     bf_scene scene = runtime->backdrop.scene = bf_judge_scene(runtime, image);
     runtime->method->step(runtime, image, logits);
     if (runtime->body_status != BF_OK) return runtime->body_status;
@@ -109,7 +110,7 @@ bf_status bf_step(bf_runtime *runtime, const uint8_t *image, float *logits) {
 bf_status bf_predict(bf_runtime *runtime, const uint8_t *image, float *logits, float *features) {
     if (!runtime || !image || !logits) return BF_BAD_ARGUMENT;
     runtime->work = (bf_work){0};
-    runtime->lessons.awaits_frame = bf_lesson_count(runtime) > 0;
+    runtime->lessons->awaits_frame = bf_lesson_count(runtime) > 0;
     bf_forward(runtime, image, 0, NULL, logits);
     if (bf_lesson_count(runtime) > 0 && runtime->body_status == BF_OK) bf_apply_lessons(runtime, logits);
     if (features) memcpy(features, runtime->features, (size_t)runtime->geometry.features * sizeof(float));
@@ -134,6 +135,6 @@ const bf_work *bf_last_work(const bf_runtime *runtime) { return &runtime->work; 
 const char *bf_label(const bf_runtime *runtime, uint32_t index) {
     uint32_t known = runtime->shape->classes;
     if (index >= bf_class_count(runtime)) return NULL;
-    if (index >= known) return bf_lesson_at(runtime, runtime->lessons.first_lessons[index - known])->label;
+    if (index >= known) return bf_lesson_at(runtime, runtime->lessons->first_lessons[index - known])->label;
     return bf_find_label(runtime->model.text, runtime->model.text_bytes, index);
 }

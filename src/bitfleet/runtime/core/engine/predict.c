@@ -70,8 +70,8 @@ void bf_forward(bf_runtime *runtime, const uint8_t *image, int observed_norms, c
         bf_lap(runtime, 0);
     }
     if (runtime->body_status == BF_OK) compute_head(runtime, logits);
-    if (runtime->lessons.awaits_frame && runtime->body_status == BF_OK) bf_compare_with_lessons(runtime);
-    runtime->lessons.awaits_frame = 0;
+    if (runtime->lessons->awaits_frame && runtime->body_status == BF_OK) bf_compare_with_lessons(runtime);
+    runtime->lessons->awaits_frame = 0;
     runtime->work.forward_passes++;
     bf_lap(runtime, runtime->geometry.block_count + 1);
 }

@@ -85,7 +85,8 @@ typedef struct bf_lessons {
     uint32_t *class_lessons, *first_lessons; /* each class's count; each new class's first */
     float *factor;                           /* L, row by row, with D on its diagonal */
     float *solutions, *common;               /* [classes][capacity], and [capacity] for a target of ones */
-    float *inverse_diagonal, *own_similarities, *new_leads;
+    float *inverse_diagonal, *own_similarities;
+    float *new_leads, *rival_leads; /* by new class: what it asks; the sum of the head's leads on its lessons */
     /* Of the last frame or lesson */
     float *offset, *weighed; /* its features less the centre; and with the axes weighed down */
     float *similarities, own_similarity, *targets, *solved;
@@ -156,7 +157,7 @@ struct bf_runtime {
     bf_recognition recognition;
     bf_verdict verdict;
     bf_health *health;
-    bf_lessons lessons;
+    bf_lessons *lessons; /* NULL in bf_plan_memory */
     bf_backdrop backdrop;
     bf_visits visits;
 
@@ -173,6 +174,7 @@ struct bf_runtime {
 typedef struct bf_control {
     bf_runtime runtime;
     bf_shape shape;
+    bf_lessons lessons;
     bf_state_part state_parts[BF_MAX_STATE_PARTS];
 } bf_control;
 

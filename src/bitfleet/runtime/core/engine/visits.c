@@ -22,7 +22,7 @@ void bf_time_visits(bf_runtime *runtime, uint32_t least_frames, uint32_t gap) {
 void bf_end_visit(bf_runtime *runtime) {
     bf_visits *self = &runtime->visits;
     /* A class may have been taught or forgotten since the visit began. */
-    uint32_t classes = runtime->lessons.classes < self->classes ? runtime->lessons.classes : self->classes;
+    uint32_t classes = runtime->lessons->classes < self->classes ? runtime->lessons->classes : self->classes;
     self->has_ended = self->frames >= self->least_frames && self->frames > 0;
     if (self->has_ended) {
         self->visit.label = bf_top_class(self->totals, classes);
@@ -39,7 +39,7 @@ static void add_probabilities(float *totals, const float *logits, uint32_t class
 
 void bf_follow_visit(bf_runtime *runtime, const float *logits) {
     bf_visits *self = &runtime->visits;
-    uint32_t frame = self->next_frame++, classes = runtime->lessons.classes;
+    uint32_t frame = self->next_frame++, classes = runtime->lessons->classes;
     self->has_ended = 0;
     if (!runtime->verdict.recognised) {
         if (self->frames > 0 && frame - self->visit.last >= self->gap) bf_end_visit(runtime);
@@ -53,7 +53,7 @@ void bf_follow_visit(bf_runtime *runtime, const float *logits) {
 
 int bf_finished_visit(const bf_runtime *runtime, bf_visit *visit) {
     const bf_visits *self = &runtime->visits;
-    if (!self->has_ended || self->visit.label >= runtime->lessons.classes) return 0;
+    if (!self->has_ended || self->visit.label >= runtime->lessons->classes) return 0;
     *visit = self->visit;
     return 1;
 }

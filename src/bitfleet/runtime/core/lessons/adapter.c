@@ -26,12 +26,12 @@ BF_ALWAYS_INLINE void subtract(float *restrict from, float times, const float *r
 static float centre_at(const bf_lessons *self, int c) { return self->centre ? self->centre[c] : 0; }
 static float *factor_row(const bf_lessons *self, int row) { return self->factor + row * (row + 1) / 2; }
 static float *solution(const bf_runtime *runtime, uint32_t index) {
-    return runtime->lessons.solutions + (size_t)index * (size_t)runtime->memory.lessons;
+    return runtime->lessons->solutions + (size_t)index * (size_t)runtime->memory.lessons;
 }
 
 /* Of `offset` to each lesson and to itself. The axes along which source images vary most count least. */
 BF_ALWAYS_INLINE void measure_similarities(bf_runtime *runtime) {
-    bf_lessons *self = &runtime->lessons;
+    bf_lessons *self = runtime->lessons;
     int width = runtime->geometry.features;
     float *restrict weighed = memcpy(self->weighed, self->offset, (size_t)width * sizeof(float));
     for (size_t axis = 0; axis < self->axis_count; axis++) {
@@ -49,13 +49,13 @@ BF_ALWAYS_INLINE void measure_similarities(bf_runtime *runtime) {
 BF_DEFINE_FOR_EACH_WIDTH(find_similarities, measure_similarities, (bf_runtime * runtime), (runtime))
 
 void bf_compare_with_lessons(bf_runtime *runtime) {
-    bf_lessons *self = &runtime->lessons;
+    bf_lessons *self = runtime->lessons;
     for (int c = 0; c < runtime->geometry.features; c++) self->offset[c] = runtime->features[c] - centre_at(self, c);
     find_similarities(runtime);
 }
 
 int bf_keep_features(bf_runtime *runtime, bf_lesson *lesson) {
-    bf_lessons *self = &runtime->lessons;
+    bf_lessons *self = runtime->lessons;
     float largest = 0;
     for (int c = 0; c < runtime->geometry.features; c++) {
         self->offset[c] = runtime->features[c] - centre_at(self, c);
@@ -75,15 +75,20 @@ static float mean_of(const float *values, uint32_t count) {
 }
 
 /* What the lesson, whose features lie in `offset`, asks to be added to each class's logit. */
-static void find_targets(bf_runtime *runtime, const bf_lesson *lesson) {
-    bf_lessons *self = &runtime->lessons;
+BF_ALWAYS_INLINE void find_targets(bf_runtime *runtime, const bf_lesson *lesson) {
+    bf_lessons *self = runtime->lessons;
     uint32_t known = runtime->shape->classes;
     int width = runtime->geometry.features, is_new = lesson->index >= known && lesson->index != BF_NOTHING;
     float *targets = self->targets, cancels = is_new ? BF_LESSON_NEW_CANCELS : 1;
     for (int c = 0; c < width; c++) self->weighed[c] = self->offset[c] + centre_at(self, c);
-    bf_multiply(runtime, runtime->model.head_weights, (int)known, width, self->weighed, targets);
-    for (uint32_t index = 0; index < known; index++) targets[index] += runtime->model.head_bias[index];
+    const float *weights = runtime->model.head_weights;
+    float top = -FLT_MAX;
+    for (uint32_t index = 0; index < known; index++, weights += width) {
+        targets[index] = dot(weights, self->weighed, width) + runtime->model.head_bias[index];
+        if (targets[index] > top) top = targets[index];
+    }
     float mean = mean_of(targets, known);
+    if (is_new) self->rival_leads[lesson->index - known] += top - mean;
     for (uint32_t index = 0; index < self->classes; index++)
         targets[index] = index < known ? cancels * (mean - targets[index]) : 0;
     if (lesson->index != BF_NOTHING) targets[lesson->index] += is_new ? 1 : BF_LESSON_KNOWN_LEAD * self->lead;
@@ -91,10 +96,11 @@ static void find_targets(bf_runtime *runtime, const bf_lesson *lesson) {
 
 /* Adds a row to L and D, and corrects every solution for it. */
 BF_ALWAYS_INLINE void solve_next(bf_runtime *runtime) {
-    bf_lessons *self = &runtime->lessons;
+    bf_lessons *self = runtime->lessons;
     int count = (int)self->count;
     float *row = factor_row(self, count), *solved = self->solved, own = self->own_similarity;
     float ridge = BF_LESSON_NOISE * bf_clamp(own, self->least_similarity + LEAST_RIDGE, FLT_MAX);
+    find_targets(runtime, bf_lesson_at(runtime, self->count));
     for (int i = 0; i < count; i++) {
         solved[i] = self->similarities[i] - dot(factor_row(self, i), solved, i);
         row[i] = solved[i] / factor_row(self, i)[i];
@@ -117,9 +123,9 @@ BF_ALWAYS_INLINE void solve_next(bf_runtime *runtime) {
 BF_DEFINE_FOR_EACH_WIDTH(add_row, solve_next, (bf_runtime * runtime), (runtime))
 
 /* A new class's solution is for a logit of 1. Its lessons, each left out in turn, show how much of that a
- * further frame gets, and so how much to ask. */
+ * further frame gets, and so how much to ask. It asks more where the head is unusually sure of another class. */
 static void scale_new_classes(bf_runtime *runtime) {
-    bf_lessons *self = &runtime->lessons;
+    bf_lessons *self = runtime->lessons;
     uint32_t known = runtime->shape->classes;
     memset(self->new_leads, 0, BF_MAX_NEW_CLASSES * sizeof(float));
     for (uint32_t number = 0; number < self->count; number++) {
@@ -129,21 +135,22 @@ static void scale_new_classes(bf_runtime *runtime) {
     }
     for (uint32_t index = known; index < self->classes; index++) {
         float share = self->new_leads[index - known] / (float)self->class_lessons[index];
+        float lead = bf_clamp(self->rival_leads[index - known] / (float)self->class_lessons[index], self->lead, FLT_MAX);
         self->new_leads[index - known] =
-            BF_LESSON_NEW_LEAD * self->lead / bf_clamp(share, BF_LESSON_LEAST_SHARE, BF_LESSON_MOST_SHARE);
+            BF_LESSON_NEW_LEAD * lead / bf_clamp(share, BF_LESSON_LEAST_SHARE, BF_LESSON_MOST_SHARE);
     }
 }
 
 void bf_extend_adapter(bf_runtime *runtime) {
-    bf_lessons *self = &runtime->lessons;
+    bf_lessons *self = runtime->lessons;
     const bf_lesson *lesson = bf_lesson_at(runtime, self->count);
     if (lesson->index == self->classes) {
         memset(solution(runtime, self->classes), 0, self->count * sizeof(float));
+        self->rival_leads[self->classes - runtime->shape->classes] = 0;
         self->first_lessons[self->classes++ - runtime->shape->classes] = self->count;
     }
     if (lesson->index != BF_NOTHING) self->class_lessons[lesson->index]++;
     for (int c = 0; c < runtime->geometry.features; c++) self->offset[c] = lesson->scale * (float)lesson->values[c];
-    find_targets(runtime, lesson);
     find_similarities(runtime);
     add_row(runtime);
     self->count++;
@@ -151,7 +158,7 @@ void bf_extend_adapter(bf_runtime *runtime) {
 }
 
 BF_ALWAYS_INLINE void add_to_logits(const bf_runtime *runtime, float *logits) {
-    const bf_lessons *self = &runtime->lessons;
+    const bf_lessons *self = runtime->lessons;
     uint32_t known = runtime->shape->classes;
     int count = (int)self->count;
     float mean = mean_of(logits, known), common = dot(self->similarities, self->common, count) / (float)(count + 1);
@@ -170,7 +177,7 @@ BF_DEFINE_FOR_EACH_WIDTH(change_logits, add_to_logits, (const bf_runtime *runtim
 void bf_apply_lessons(const bf_runtime *runtime, float *logits) { change_logits(runtime, logits); }
 
 const bf_lesson *bf_nearest_lesson(const bf_runtime *runtime, float *cosine) {
-    const bf_lessons *self = &runtime->lessons;
+    const bf_lessons *self = runtime->lessons;
     uint32_t nearest = 0;
     float most = 0;
     for (uint32_t number = 0; number < self->count; number++) {

@@ -26,7 +26,7 @@ static const uint8_t *picture_at(const bf_runtime *runtime, uint32_t index) {
 /* A camera that moves, or a scene that does, gives a new picture with every lesson. None of them is a backdrop. */
 static int is_steady(const bf_runtime *runtime) {
     uint32_t in_a_row = 0;
-    for (uint32_t number = 0; number < runtime->lessons.count; number++) {
+    for (uint32_t number = 0; number < runtime->lessons->count; number++) {
         const bf_lesson *lesson = bf_lesson_at(runtime, number);
         if (lesson->index == BF_NOTHING) in_a_row = lesson->picture ? in_a_row + 1 : 0;
     }
@@ -46,7 +46,7 @@ static bf_scene compare_with_nearest(const bf_runtime *runtime, uint32_t lessons
 }
 
 static int has_backdrop(const bf_runtime *runtime) {
-    for (uint32_t index = 0; index < runtime->backdrop.given_count + runtime->lessons.count; index++)
+    for (uint32_t index = 0; index < runtime->backdrop.given_count + runtime->lessons->count; index++)
         if (picture_at(runtime, index)) return 1;
     return 0;
 }
@@ -54,7 +54,7 @@ static int has_backdrop(const bf_runtime *runtime) {
 bf_scene bf_judge_scene(bf_runtime *runtime, const uint8_t *image) {
     if (!has_backdrop(runtime)) return BF_OTHER_SCENE;
     bf_take_picture(runtime->shape, image, runtime->backdrop.frame);
-    return compare_with_nearest(runtime, is_steady(runtime) ? runtime->lessons.count : 0, runtime->backdrop.followed);
+    return compare_with_nearest(runtime, is_steady(runtime) ? runtime->lessons->count : 0, runtime->backdrop.followed);
 }
 
 void bf_restart_backdrop(bf_runtime *runtime) { memset(runtime->backdrop.followed, 0, bf_followed_bytes(runtime->shape)); }
@@ -63,7 +63,7 @@ void bf_restart_backdrop(bf_runtime *runtime) { memset(runtime->backdrop.followe
 static uint32_t take_slot(const bf_runtime *runtime) {
     bf_lesson *oldest = NULL;
     uint32_t used = 0;
-    for (uint32_t number = runtime->lessons.count; number-- > 0;)
+    for (uint32_t number = runtime->lessons->count; number-- > 0;)
         if (bf_lesson_at(runtime, number)->picture) used |= 1u << (oldest = bf_lesson_at(runtime, number))->picture;
     for (uint32_t slot = 1; slot <= BF_BACKDROP_PICTURES; slot++)
         if (!(used >> slot & 1)) return slot;
@@ -74,7 +74,7 @@ static uint32_t take_slot(const bf_runtime *runtime) {
 
 uint32_t bf_keep_picture(bf_runtime *runtime, const uint8_t *image) {
     bf_take_picture(runtime->shape, image, runtime->backdrop.frame);
-    if (compare_with_nearest(runtime, runtime->lessons.count, NULL) == BF_EMPTY_SCENE) return 0;
+    if (compare_with_nearest(runtime, runtime->lessons->count, NULL) == BF_EMPTY_SCENE) return 0;
     uint32_t slot = take_slot(runtime);
     memcpy(picture_in(runtime, slot), runtime->backdrop.frame, bf_picture_bytes(runtime->shape));
     return slot;
@@ -92,7 +92,7 @@ uint32_t bf_saved_backdrop_bytes(const bf_runtime *runtime) {
 void bf_save_backdrop(const bf_runtime *runtime, uint8_t *to) {
     uint32_t bytes = bf_picture_bytes(runtime->shape);
     if (!has_backdrop(runtime)) return;
-    for (uint32_t number = 0; number < runtime->lessons.count; number++) {
+    for (uint32_t number = 0; number < runtime->lessons->count; number++) {
         uint32_t slot = bf_lesson_at(runtime, number)->picture;
         if (slot) memcpy(to + (slot - 1) * bytes, picture_in(runtime, slot), bytes);
     }

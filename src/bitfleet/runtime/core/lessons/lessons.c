@@ -18,7 +18,7 @@ enum { SECTION_VERSION = 1, MOST_AXES = 256 };
 static float *reserve(bf_runtime *runtime, uint64_t count) { return bf_reserve_floats(runtime, BF_LESSONS, count); }
 
 void bf_plan_lessons(bf_runtime *runtime) {
-    bf_lessons *self = &runtime->lessons;
+    bf_lessons unplaced, *self = runtime->lessons ? runtime->lessons : &unplaced;
     uint64_t capacity = (uint64_t)runtime->memory.lessons, width = (uint64_t)runtime->geometry.features;
     uint64_t classes = runtime->shape->classes + BF_MAX_NEW_CLASSES;
     bf_plan_backdrop(runtime);
@@ -35,12 +35,13 @@ void bf_plan_lessons(bf_runtime *runtime) {
     self->weighed = reserve(runtime, width);
     self->targets = reserve(runtime, classes);
     self->new_leads = reserve(runtime, BF_MAX_NEW_CLASSES);
+    self->rival_leads = reserve(runtime, BF_MAX_NEW_CLASSES);
     self->class_lessons = bf_reserve(runtime, BF_LESSONS, classes * sizeof(uint32_t));
     self->first_lessons = bf_reserve(runtime, BF_LESSONS, BF_MAX_NEW_CLASSES * sizeof(uint32_t));
 }
 
 bf_status bf_open_lessons(bf_runtime *runtime) {
-    bf_lessons *self = &runtime->lessons;
+    bf_lessons *self = runtime->lessons;
     size_t width = (size_t)runtime->geometry.features, bytes = runtime->shape->lesson_bytes;
     section_header header;
     self->lead = bf_log(BF_LESSON_USUAL_ODDS * (float)runtime->shape->classes + 1);
@@ -86,7 +87,7 @@ static uint32_t find_class(const bf_runtime *runtime, const char *label) {
 }
 
 void bf_replay_lessons(bf_runtime *runtime, uint32_t count) {
-    bf_lessons *self = &runtime->lessons;
+    bf_lessons *self = runtime->lessons;
     self->count = 0;
     self->classes = runtime->shape->classes;
     if (runtime->memory.lessons > 0)
@@ -102,8 +103,8 @@ void bf_replay_lessons(bf_runtime *runtime, uint32_t count) {
 static float look_at(bf_runtime *runtime, const uint8_t *image) {
     bf_verdict last = runtime->verdict;
     runtime->work = (bf_work){0};
-    bf_forward(runtime, image, runtime->observed_norms, NULL, runtime->lessons.targets);
-    if (runtime->body_status == BF_OK) bf_recognise(runtime, runtime->lessons.targets);
+    bf_forward(runtime, image, runtime->observed_norms, NULL, runtime->lessons->targets);
+    if (runtime->body_status == BF_OK) bf_recognise(runtime, runtime->lessons->targets);
     float presence = bf_clamp(runtime->verdict.presence, -FLT_MAX, FLT_MAX);
     runtime->verdict = last;
     return presence;
@@ -150,8 +151,8 @@ bf_status bf_forget(bf_runtime *runtime, const char *label) {
     return BF_OK;
 }
 
-uint32_t bf_class_count(const bf_runtime *runtime) { return runtime->lessons.classes; }
-uint32_t bf_lesson_count(const bf_runtime *runtime) { return runtime->lessons.count; }
+uint32_t bf_class_count(const bf_runtime *runtime) { return runtime->lessons->classes; }
+uint32_t bf_lesson_count(const bf_runtime *runtime) { return runtime->lessons->count; }
 uint32_t bf_lesson_capacity(const bf_runtime *runtime) { return (uint32_t)runtime->memory.lessons; }
 
 uint32_t bf_lesson_class(const bf_runtime *runtime, uint32_t number) {

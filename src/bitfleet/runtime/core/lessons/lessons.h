@@ -28,7 +28,7 @@ static inline size_t bf_lesson_bytes(const bf_runtime *runtime) {
     return sizeof(bf_lesson) + ((size_t)runtime->geometry.features + 3) / 4 * 4;
 }
 static inline bf_lesson *bf_lesson_at(const bf_runtime *runtime, uint32_t number) {
-    return (void *)(runtime->lessons.list + number * bf_lesson_bytes(runtime));
+    return (void *)(runtime->lessons->list + number * bf_lesson_bytes(runtime));
 }
 
 /* ---- lessons.c ---- */

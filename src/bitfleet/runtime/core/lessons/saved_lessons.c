@@ -25,11 +25,11 @@ uint32_t bf_hash_body(const bf_runtime *runtime, const uint8_t *model) {
     hash = mixed_in(hash, model + at->spread, at->body - at->spread);
     /* An external body may be left out of the file. What calibration measured through it stands for it. */
     if (shape->body != BF_BODY_EXTERNAL) hash = mixed_in(hash, model + at->body, at->lessons - at->body);
-    size_t centre_bytes = runtime->lessons.centre ? (size_t)runtime->geometry.features * sizeof(float) : 0;
-    return mixed_in(hash, runtime->lessons.centre, centre_bytes);
+    size_t centre_bytes = runtime->lessons->centre ? (size_t)runtime->geometry.features * sizeof(float) : 0;
+    return mixed_in(hash, runtime->lessons->centre, centre_bytes);
 }
 
-uint32_t bf_body_hash(const bf_runtime *runtime) { return runtime->lessons.body_hash; }
+uint32_t bf_body_hash(const bf_runtime *runtime) { return runtime->lessons->body_hash; }
 
 typedef struct saved_header {
     uint32_t body_hash, count;
@@ -48,7 +48,7 @@ uint32_t bf_saved_lessons_bytes(const bf_runtime *runtime, uint32_t count) {
 void bf_save_lessons(const bf_runtime *runtime, uint8_t *to) {
     saved_header header = {bf_body_hash(runtime), bf_lesson_count(runtime)};
     memcpy(to, &header, sizeof header);
-    if (header.count > 0) memcpy(to + sizeof header, runtime->lessons.list, header.count * bf_lesson_bytes(runtime));
+    if (header.count > 0) memcpy(to + sizeof header, runtime->lessons->list, header.count * bf_lesson_bytes(runtime));
     bf_save_backdrop(runtime, to + bf_saved_lessons_bytes(runtime, header.count));
 }
 
@@ -91,7 +91,7 @@ bf_status bf_check_saved_lessons(const bf_runtime *runtime, const bf_saved_part 
 
 void bf_load_lessons(bf_runtime *runtime, const bf_saved_part *part) {
     uint32_t count = header_of(part).count;
-    if (count > 0) memcpy(runtime->lessons.list, saved_lesson(runtime, part, 0), count * bf_lesson_bytes(runtime));
+    if (count > 0) memcpy(runtime->lessons->list, saved_lesson(runtime, part, 0), count * bf_lesson_bytes(runtime));
     bf_restart_backdrop(runtime);
     if (part && part->bytes > bf_saved_lessons_bytes(runtime, count))
         bf_load_backdrop(runtime, (const uint8_t *)saved_lesson(runtime, part, count));
