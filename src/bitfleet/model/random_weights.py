@@ -1,5 +1,6 @@
 """Networks with random weights, for timing and for tests."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -37,7 +38,7 @@ def random_supernet(space: SearchSpace, seed: int = 0) -> Supernet:
 def random_model(architecture: Architecture, seed: int = 0) -> Model:
     """A model that runs as it is: its statistics are plausible, though not measured."""
     rng = np.random.default_rng(seed)
-    norms = []
+    norms, features = [], architecture.feature_width
     for index, (_, _, width) in enumerate(architecture.norm_shapes):
         follows_convolution = index > 0 and index % 2 == 0
         scale = architecture.layers[index // 2 - 1].weight_count / width if follows_convolution else 1.0
@@ -59,7 +60,7 @@ def random_model(architecture: Architecture, seed: int = 0) -> Model:
         _draw(rng, "bias", architecture.classes),
         initial_adapter(architecture),
         recogniser=_random_recogniser(architecture, rng),
-        lessons=FeatureSpace.plain(architecture.feature_width).encode(),
+        lessons=replace(FeatureSpace.plain(features), centre=_draw(rng, "centre", features)).encode(),
     )
 
 

@@ -23,8 +23,8 @@ from bitfleet.teaching.devices import Devices, believed, pooled, read_devices
 from bitfleet.teaching.sampling import fair_rows
 
 MOST_PHOTOS, MOST_FROM_DEVICES = 600, 1000  # the time grows with the cube of the lessons
-WATCHED_PHOTOS = 128
-LEAST_MOVE = 0.45  # of the features under adaptation, as a share of their distance from the source's mean
+WATCHED_FRAMES = 200
+LEAST_MOVE = 0.25  # of the features under adaptation, as a share of their distance from the source's mean
 MOST_OF_NOTHING = 16
 SLIP_SIMILARITY = 0.8  # of a new class's label to a known one
 
@@ -90,8 +90,8 @@ def _from_photos(
     features = frozen.features(images)
     lessons = list(map(Lesson, labels, features))
     device = Runtime(with_lessons(model, lessons), lessons=0)  # how it adapts depends on its answers
-    watched = np.random.default_rng(0).permutation(len(images))[:WATCHED_PHOTOS]
-    device.run(images[watched])
+    watched = np.random.default_rng(0).permutation(len(images))[:WATCHED_FRAMES]
+    device.run(images[np.resize(watched, WATCHED_FRAMES)])
     moved = np.linalg.norm(device.features(images[watched]) - features[watched])
     has_moved = moved > LEAST_MOVE * np.linalg.norm(features[watched] - feature_space_of(model).centre)
     return lessons, list(map(Lesson, labels, device.features(images))) if has_moved else []
