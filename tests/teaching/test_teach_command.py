@@ -68,8 +68,8 @@ def test_photos_teach_as_much_as_lessons_on_a_device_and_need_no_torch(named, na
     assert shipped.labels == device.labels
     rest = site[200:][site.labels[200:] != 8]
     assert (
-        np.mean(shipped.run(rest.images).argmax(1) == rest.labels)
-        > np.mean(device.run(rest.images).argmax(1) == rest.labels) - 0.03
+        np.mean(shipped.predict(rest.images).argmax(1) == rest.labels)
+        > np.mean(device.predict(rest.images).argmax(1) == rest.labels) - 0.03
     )
     assert len(Runtime(tmp_path / "site.bfm", state=tmp_path / "state").lessons) == 50
 
