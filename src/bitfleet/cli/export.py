@@ -11,8 +11,9 @@ from bitfleet.method_reference import DEFAULT_METHOD
 
 MOST_CHECKED_IMAGES = 500
 CONDITION_LEFT_OUT = (
-    "Of --state, only trained parameters were taken. Its correction for the light and noise that the camera "
-    "saw last would spoil the others. --adaptive keeps every condition; --last-condition fixes that one."
+    "Of --state, only trained parameters and lessons were taken. Its correction for the light and noise "
+    "that the camera saw last would spoil the others. --adaptive keeps every condition; --last-condition "
+    "fixes that one."
 )
 
 
@@ -62,6 +63,10 @@ def export_command(
     ram: Annotated[
         str | None, typer.Option(help="c: the RAM for the arena, the image and the stack, such as '256 KiB'.")
     ] = None,
+    lessons: Annotated[
+        int | None,
+        typer.Option(help="c: leave room for this many lessons.  [default: 64, or what fits --ram]"),
+    ] = None,
     spare_classes: Annotated[
         int, typer.Option(min=0, help="c: leave room for a later model with so many more classes.")
     ] = 0,
@@ -78,8 +83,8 @@ def export_command(
     from bitfleet.exporter.self_check import folder_images
 
     require_format(model, format)
-    if (ram is not None or spare_classes) and format is not Format.C:
-        raise BitfleetError("--ram and --spare-classes are for c")
+    if (ram is not None or lessons is not None or spare_classes) and format is not Format.C:
+        raise BitfleetError("--ram, --lessons and --spare-classes are for c")
 
     if last_condition and state is None:
         raise BitfleetError("--last-condition needs --state")
@@ -99,6 +104,8 @@ def export_command(
             raise BitfleetError(f"--int8 is for onnx and tflite; {format} keeps the model's own arithmetic")
         if ram is not None:
             options["ram_budget"] = int(SIZE.parse(ram))
+        if lessons is not None:
+            options["lessons"] = lessons
         if spare_classes:
             options["spare_classes"] = spare_classes
         writers: dict[str, Callable[..., str]] = {"c": export_c, "android": export_android, "web": export_web}

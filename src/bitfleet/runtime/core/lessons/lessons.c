@@ -81,8 +81,9 @@ uint32_t bf_find_known_class(const bf_runtime *runtime, const char *label) {
 static uint32_t find_class(const bf_runtime *runtime, const char *label) {
     uint32_t index = bf_find_known_class(runtime, label);
     if (index != BF_NOTHING) return index;
+    const uint32_t *first = runtime->lessons->first_lessons;
     for (index = runtime->shape->classes; index < bf_class_count(runtime); index++)
-        if (strcmp(bf_label(runtime, index), label) == 0) break;
+        if (strcmp(bf_lesson_at(runtime, *first++)->label, label) == 0) break;
     return index;
 }
 
