@@ -11,6 +11,7 @@ import onnx
 import pytest
 
 from bitfleet import BitfleetError, Runtime
+from bitfleet.data import align_labels, load_dataset
 from bitfleet.exporter import export_graph, int8_export, read_metadata
 from bitfleet.graphs import numpy1
 from bitfleet.graphs.engines import LiteRt, OnnxRuntime
@@ -115,6 +116,16 @@ def test_an_int8_model_still_exports_a_float_graph_that_adapts(int8_model, strea
     assert read_metadata(out)["fingerprint"] == fingerprint(int8_model)
     export_graph(int8_model, out, "onnx", int8=True, state=device.state_bytes(), last_condition=True)
     assert np.mean(logits_of(out, streams.shifted).argmax(1) == streams.labels) > 0.8
+
+
+@pytest.mark.slow
+def test_reflux_gives_an_int8_model_back_in_int8(int8_model, photos, source):
+    from bitfleet.fleet.reflux.ordinary_student import OrdinaryStudent
+
+    dataset = align_labels(load_dataset(photos, (24, 24, 3), fit=int8_model.fit), int8_model.labels)
+    trained, _ = OrdinaryStudent(int8_model, None, dataset.train).result(dataset)
+    assert trained.architecture == int8_model.architecture and trained.int8
+    assert np.mean(Runtime(trained, "source").predict(source[0]).argmax(1) == source[1]) > 0.9
 
 
 @pytest.fixture(scope="module")

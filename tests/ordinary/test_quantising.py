@@ -5,7 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from bitfleet.families.pretrained import graph_of_any_size, network_at
 from bitfleet.graphs.replay import plain_logits
+from bitfleet.model.supernet import Pretrained
 from bitfleet.ordinary.int8_network import with_image_centred
 from bitfleet.ordinary.int8_reference import run_int8
 from bitfleet.ordinary.int8_steps import steps_of
@@ -32,6 +34,16 @@ def test_equalising_keeps_the_logits_and_rounding_comes_close(int8_tools, seed):
     even, _ = equalised(clipped, steps_of(clipped, ()), measure_extents(clipped, images))
     np.testing.assert_allclose(float_logits(even, images), float_logits(network, images), atol=1e-4)
     assert error_of(quantise(network, images), network, images) < 0.15
+
+
+def test_an_equalised_network_keeps_its_layers_in_a_supernet(int8_tools):
+    """Reflux stores it there."""
+    b = int8_tools.Builder(np.random.default_rng(0), (16, 16, 3))
+    b.convolve(b.add("global_mean", b.convolve(b.add("hard_swish", b.convolve(0, 8, (3, 3))), 8)), 4)
+    network = quantise(b.network, int8_tools.random_images((16, 16, 3), 8)).network
+    stored = network_at(Pretrained("tiny", graph_of_any_size(network), (16,)), 16)
+    assert [layer.kind for layer in stored.layers] == [layer.kind for layer in network.layers]
+    np.testing.assert_allclose(stored.layers[1].weights, network.layers[1].weights)
 
 
 @pytest.mark.parametrize("activation", [("clip", (0, np.inf)), ("clip", (0, 6)), ("hard_swish", ())])

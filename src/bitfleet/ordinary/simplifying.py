@@ -79,9 +79,15 @@ def _as_affine(layer: Layer, channels: int) -> Layer:
 def _as_hard_swish(layer: Layer, layers: list[Layer]) -> Layer:
     for x, gate in (layer.inputs, layer.inputs[::-1]) if layer.kind == "multiply" else ():
         maker = layers[gate - 1]
-        is_gate = gate and maker.kind == "hard_sigmoid" and np.allclose(maker.numbers, _HARD_SWISH_GATE)
-        if is_gate and maker.inputs == (x,):
+        if not gate or maker.kind != "hard_sigmoid":
+            continue
+        if maker.inputs == (x,) and np.allclose(maker.numbers, _HARD_SWISH_GATE):
             return Layer("hard_swish", (x,))
+        before = layers[maker.inputs[0] - 1]  # an equalised network has a slope for each channel
+        if (before.kind, before.inputs, maker.numbers) == ("affine", (x,), (1, 0.5)) and not np.any(
+            before.bias
+        ):
+            return Layer("hard_swish", (x,), weights=before.weights)
     return layer
 
 

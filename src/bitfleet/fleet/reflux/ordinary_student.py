@@ -15,6 +15,7 @@ from bitfleet.families.pretrained import graph_of_any_size, holder_of
 from bitfleet.fleet.reflux.cloning import Probe
 from bitfleet.model import Supernet
 from bitfleet.ordinary import OrdinaryModel
+from bitfleet.quantising import quantise
 from bitfleet.runtime.ordinary_calibration import calibrated_model
 from bitfleet.search.images import divide
 from bitfleet.training.schedule import as_batch
@@ -65,5 +66,6 @@ class OrdinaryStudent:
                 supernet, pretrained=tuple(after if own is before else own for own in supernet.pretrained)
             )
         source = divide(dataset).calibration
-        model = calibrated_model(old.name, network, old.labels, source.images, source.labels)
+        own = quantise(network, source.images) if old.int8 else network
+        model = calibrated_model(old.name, own, old.labels, source.images, source.labels)
         return replace(model, metadata=old.metadata, fit=old.fit), supernet
