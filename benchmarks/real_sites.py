@@ -13,7 +13,9 @@ features that it gave. `bitfleet evaluate --teach` teaches the runtime itself, w
 
 import argparse
 from collections import defaultdict
+from functools import partial
 from pathlib import Path
+from timeit import timeit
 
 import numpy as np
 from scipy.special import softmax
@@ -196,6 +198,24 @@ def fleet(site, sites, source, seed):
     return rows
 
 
+def lesson_times(site):
+    """The time of a lesson, and of a frame once there are that many, in frames of an untaught runtime."""
+    plain, runtime, times = Runtime(site.model), Runtime(site.model), []
+    for row in np.resize(np.random.default_rng(0).permutation(site.first), runtime.memory.lesson_capacity):
+        image = np.array(site.photos.images[row])
+        calls = (
+            partial(plain.step, image),
+            partial(runtime.teach, image, str(site.names[row])),
+            partial(runtime.step, image),
+        )
+        times.append([timeit(call, number=1) for call in calls])
+    for count in 64, len(times):
+        frame, lesson, later = np.median(times[count - 30 : count], 0)
+        print(
+            f"With {count} lessons, one takes {lesson / frame:.2f} frames, and a frame {later / frame:.2f}."
+        )
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("model")
@@ -224,6 +244,8 @@ def main():
     print(f"| | {' | '.join(site.name for site in sites)} |\n|---|{'--:|' * len(sites)}")
     for name, cells in table.items():
         print(f"| {name} | {' | '.join(cells.get(site.name, '') for site in sites)} |")
+    print()
+    lesson_times(sites[0])
 
 
 if __name__ == "__main__":

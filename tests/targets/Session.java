@@ -13,6 +13,7 @@ import org.bitfleet.Prediction;
 /** Uses the classes as an app does, on the files in the current folder, and prints what it got. */
 public class Session {
     static final int WIDTH = 60, HEIGHT = 80, STRIDE = 64, BYTES = STRIDE * HEIGHT * 3 / 2;
+    static final String[] LESSONS = {"slip", "\u732b 3 \ud83d\udcf1", "\ud83d\udce6", null, "\ud83d\udce6", "undone"};
 
     /** As CameraX gives it: padded rows, interleaved chroma, and nothing after a plane's last sample. */
     static Frame planes(ByteBuffer frames, int number) {
@@ -47,6 +48,14 @@ public class Session {
         attempt("fingerprint", first::getFingerprint);
         attempt("first start", () -> first.loadState(state));
         for (int number = 0; number < count / 2; number++) print("stream", first.step(planes(direct, number)));
+        for (int number = 0; number < 6; number++) first.teach(planes(direct, number), LESSONS[number]);
+        attempt("undo", first::undoLesson);
+        attempt("forget", () -> first.forget("slip") + " " + first.forget("slip"));
+        attempt("taught", () -> first.getLessonCount() + " " + first.getLabels().size());
+        attempt("empty label", () -> {
+            first.teach(planes(direct, 0), "");
+            return null;
+        });
         first.saveState(state);
         first.close();
         first.close();

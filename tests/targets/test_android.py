@@ -96,10 +96,18 @@ def test_an_app_gets_the_native_logits_state_and_report(built, fashion, run):
     native = Runtime(folder / "model.bfm")
     images = [frame.convert(native.input_shape, "whole")[1] for frame in frames]
     stream = [row[1:] for row in rows if row[0] == "stream"]
-    for image, (label, recognised, confidence, logits) in zip(images, stream, strict=True):
+    for number, (image, (label, recognised, confidence, logits)) in enumerate(
+        zip(images, stream, strict=True)
+    ):
+        if number == len(images) // 2:
+            for frame, name in zip(images[1:], [LABELS[3], "📦", None, "📦"], strict=False):
+                native.teach(frame, name)
         expected = native.step(image)
         assert np.array_equal(np.float32(logits), expected)
-        assert (bytes.fromhex(label).decode(), recognised) == (LABELS[expected.argmax()], native.recognised)
+        assert (bytes.fromhex(label).decode(), recognised) == (
+            native.labels[expected.argmax()],
+            native.recognised,
+        )
         assert confidence == pytest.approx(softmax(expected).max(), abs=1e-5)
     assert {row[1] for row in stream} == {True, False}
     assert (folder / "camera.bfstate").read_bytes() == native.state_bytes()
@@ -110,6 +118,10 @@ def test_an_app_gets_the_native_logits_state_and_report(built, fashion, run):
     assert dict(row[1:] for row in rows if row[0] == "attempt") == {
         "first start": "false",
         "fingerprint": f"{native.fingerprint:08x}",
+        "undo": "true",
+        "forget": "true false",
+        "taught": "4 11",
+        "empty label": "IllegalArgumentException",
         "closed": "IllegalStateException",
         "foreign state": "IOException",
         **dict.fromkeys(
