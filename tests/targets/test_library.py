@@ -10,7 +10,9 @@ from bitfleet.model.model_file import save_model
 from bitfleet.runtime import METHODS, Runtime
 from bitfleet.runtime.library import FOLDER, SOURCES, library_files
 
-LAYERS = ["include", "model", "frames", "kernels", "engine", "methods", "api"]
+# The bodies and the lessons are parts of the engine, and share its control block.
+LAYERS = ["include", "model", "frames", "kernels", "engine binary int8 lessons", "methods", "api"]
+RANKS = {folder: rank for rank, layer in enumerate(LAYERS) for folder in layer.split()}
 FILES = {path.name: path.relative_to(FOLDER) for path in FOLDER.rglob("*.[ch]")}
 PROJECT = """
 cmake_minimum_required(VERSION 3.21)
@@ -26,7 +28,7 @@ def assert_one_way(uses):
     """`uses` has the files that each file needs. None may lie in a higher layer, or lead back to it."""
     for user, used in uses.items():
         for name in used:
-            assert LAYERS.index(FILES[name].parts[0]) <= LAYERS.index(FILES[user].parts[0]), (user, name)
+            assert RANKS[FILES[name].parts[0]] <= RANKS[FILES[user].parts[0]], (user, name)
     TopologicalSorter(uses).prepare()
 
 

@@ -34,7 +34,7 @@ class FrameMoments:
         known = self._tables.recogniser
         return self._graph.total(log_variance, known.presence_weights, known.presence_bias)
 
-    def add_outputs(self, logits: Tensor, scene: Scene | None) -> None:
+    def add_outputs(self, logits: Tensor, scene: Scene | None = None) -> None:
         """Ends a frozen graph. But for a backdrop's, NNAPI and Core ML take all of its operators."""
         graph = self._graph
         graph.vector_output("logits", logits)
