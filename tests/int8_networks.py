@@ -151,14 +151,15 @@ def plainly_quantised(network, images, headroom=1.0, narrow=lambda number: numbe
     return Int8Network(replace(network, layers=tuple(layers)), tuple(grids), scales)
 
 
-def random_model_network(seed):
-    return random_network(seed, 44 if seed % 4 else 100)
+def random_model_network(seed, most_side=None):
+    """Every fourth is large enough that its stem's moments come from a sample."""
+    return random_network(seed, most_side or (44 if seed % 4 else 100))
 
 
 @cache
-def model_and_shifted_frames(seed):
+def model_and_shifted_frames(seed, most_side=None):
     """An int8 model that takes every frame for an object, and frames with less contrast than its own."""
-    network, taps = random_model_network(seed)
+    network, taps = random_model_network(seed, most_side)
     images = random_images(network.input_shape, 24, seed)
     int8 = plainly_quantised(network, images[:6], headroom=1.5)
     found = run_int8(int8, images[:6], taps)

@@ -1,7 +1,7 @@
 /* fuzz_loaders SEED ROUNDS MODEL [STATE]: damages a model and each method's state, or STATE, gives them a
  * right checksum, and runs whatever is accepted.
  * Buffers have their exact size, so that a sanitiser sees any overrun. */
-#include "bitfleet_tools.h"
+#include "int8/int8_body.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -34,6 +34,16 @@ static uint32_t odd_word(uint32_t old) {
     }
 }
 
+/* The records of an int8 model's layers, whose fields are single bytes too. Empty for other files. */
+static file int8_records(file whole) {
+    bf_shape shape;
+    bf_layout layout;
+    if (bf_read_shape(whole.bytes, whole.size, &shape) || shape.body != BF_BODY_INT8) return (file){0};
+    bf_model_layout(&shape, &layout);
+    uint32_t *body = (uint32_t *)(whole.bytes + layout.body);
+    return (file){(uint8_t *)body, sizeof *body + bf_layer_count(body) * sizeof(bf_layer)};
+}
+
 static file damaged(file whole) {
     uint32_t magic, version;
     memcpy(&magic, whole.bytes, 4), memcpy(&version, whole.bytes + 4, 4);
@@ -41,8 +51,13 @@ static file damaged(file whole) {
     if (below(8) == 0) size = below(2) ? 1 + below(size) : size + below(64) - 32;
     file copy = {calloc(size, 1), size};
     memcpy(copy.bytes, whole.bytes, size < whole.size ? size : whole.size);
+    file records = size == whole.size && below(4) ? int8_records(copy) : (file){0};
+    for (int edits = 1 + (int)below(3); edits > 0 && records.size; edits--) {
+        uint8_t *byte = records.bytes + below(records.size);
+        *byte = (uint8_t)odd_word(*byte);
+    }
     /* Counts and sizes lie at the ends of a file. */
-    for (int edits = 1 + (int)below(3); edits > 0 && size >= 4; edits--) {
+    for (int edits = 1 + (int)below(3); edits > 0 && size >= 4 && !records.size; edits--) {
         size_t words = size / 4, edge = words < HEADER_BYTES / 4 ? words : HEADER_BYTES / 4;
         size_t place = below(2) ? below(edge) : below(2) ? words - 1 - below(edge) : below(words);
         uint32_t word;
@@ -79,8 +94,19 @@ static bf_runtime *open_model(file model, bf_method_id method, void **arena) {
     return NULL;
 }
 
+/* A sanitiser cannot see one part of the arena run into the next, so an int8 body gets memory of its own. */
+static void move_int8_body(bf_runtime *runtime) {
+    const bf_int8_bytes *bytes = &runtime->shape->int8;
+    bf_int8_body *body = &runtime->int8;
+    body->work = calloc(body->prepared ? bytes->vector_work : bytes->scalar_work, 1);
+    body->prepared = body->prepared ? calloc(bytes->prepared, 1) : NULL;
+    bf_prepare_int8_body(runtime);
+}
+
 static void use(bf_runtime *runtime) {
     const bf_shape *shape = bf_get_shape(runtime);
+    const bf_int8_body in_arena = runtime->int8;
+    if (in_arena.work) move_int8_body(runtime);
     size_t pixels = (size_t)shape->height * shape->width * shape->channels;
     uint8_t *image = malloc(pixels);
     float *logits = malloc(shape->classes * sizeof(float));
@@ -93,6 +119,8 @@ static void use(bf_runtime *runtime) {
         const char *label = bf_label(runtime, index);
         if (label && strlen(label) > MOST_ARENA_BYTES) abort();
     }
+    if (in_arena.work) free(runtime->int8.work), free(runtime->int8.prepared);
+    runtime->int8 = in_arena;
     free(image);
     free(logits);
 }
@@ -144,8 +172,10 @@ int main(int count, char **arguments) {
     random_state = (uint64_t)atoi(arguments[1]);
     int models = 0, states = 0;
     for (int round = atoi(arguments[2]); round > 0; round--) {
-        models += try_model(model, (bf_method_id)(round % BF_METHOD_COUNT));
-        states += try_state(model, state, (bf_method_id)(round % BF_METHOD_COUNT));
+        bf_method_id method = (bf_method_id)(round % BF_METHOD_COUNT);
+        if (int8_records(model).size && method != BF_SOURCE) method = BF_PRIOR_NORM;
+        models += try_model(model, method);
+        states += try_state(model, state, method);
     }
     printf("%d %d\n", models, states);
     return 0;

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from bitfleet.model import Architecture, Block, Stem, random_model
-from bitfleet.model.model_file import save_model
+from bitfleet.model_files import save_model
 from bitfleet.runtime import calibrate
 from bitfleet.runtime.library import COMPILER_ARGUMENTS
 
@@ -41,6 +41,14 @@ def test_a_damaged_file_is_refused_or_runs_safely(fuzzer, run, tmp_path, seed):
     save_model(model, tmp_path / "model.bfm")
     for accepted in map(int, run(fuzzer, seed, ROUNDS, tmp_path / "model.bfm").split()):
         assert 0.05 * ROUNDS < accepted < 0.95 * ROUNDS  # so both the checks and what follows them ran
+
+
+@pytest.mark.parametrize("seed", [1, 2, 3, 5])
+def test_so_is_a_damaged_int8_model(fuzzer, run, tmp_path, int8_tools, seed):
+    save_model(int8_tools.model_and_shifted_frames(seed, 20)[0], tmp_path / "model.bfm")
+    rounds = ROUNDS // 5
+    for accepted in map(int, run(fuzzer, seed, rounds, tmp_path / "model.bfm").split()):
+        assert 0.05 * rounds < accepted < 0.95 * rounds
 
 
 @pytest.mark.parametrize("method", ["prior-norm", "ema-norm"])

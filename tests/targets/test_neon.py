@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from bitfleet.model import random_model
-from bitfleet.model.model_file import save_model
+from bitfleet.model_files import save_model
 from bitfleet.runtime import METHODS, Runtime
 from bitfleet.runtime.library import COMPILER_ARGUMENTS
 from bitfleet.runtime.native import lib
@@ -73,3 +73,19 @@ def test_a_32_bit_processor_without_fused_neon_gets_the_scalar_kernels(build, ru
     assert logits.startswith(Runtime(model, METHODS[0]).run(frames).tobytes())
     refused = subprocess.run([*command, str(lib.BF_KERNELS_NEON)], input=b"", capture_output=True)
     assert b"lacks those kernels" in refused.stderr
+
+
+@pytest.mark.parametrize(
+    ("target", "processor"), [("64-bit", "cortex-a53"), ("64-bit", "cortex-a76"), ("32-bit", "cortex-a7")]
+)
+def test_int8_with_and_without_dot_products(build, run, int8_tools, target, processor):
+    program = build(target)
+    command = [TARGETS[target][1], "-cpu", processor, program, program.with_name("model.bfm")]
+    for seed in range(16):
+        model, frames = int8_tools.model_and_shifted_frames(seed)
+        save_model(model, command[-1])
+        here = Runtime(model, kernels="scalar")
+        expected = here.run(frames[:3]).tobytes() + here.state_bytes()
+        for kernels in (lib.BF_KERNELS_NEON, lib.BF_KERNELS_SCALAR):
+            found = run(*command, METHODS.index(here.method), kernels, input=frames[:3].tobytes())
+            assert found == expected, (seed, kernels)

@@ -28,6 +28,7 @@ Correction = tuple[Floats, Floats]  # x * scale + shift, by channel
 FRACTIONS = 64  # of a level, in the sums of an average and of an activation's table
 _SAMPLED_FROM_SIDE = 36
 _SAMPLING_STRIDE = 3  # odd, so that it keeps step with neither JPEG's blocks nor a sensor's colour pattern
+_LARGEST_FEATURE = 1e6  # so that no model's logits overflow
 _F = np.float32
 
 
@@ -68,6 +69,7 @@ def run_int8(
                 terms, bias = [(x, unit * scale) for x, unit in terms], bias * scale + shift
         if step is steps[-1]:
             features = _activated(int8, step, terms, bias, Grid(1, 0), 0).reshape(len(images), -1)
+            features = features.clip(-_LARGEST_FEATURE, _LARGEST_FEATURE)
         else:
             grid = int8.grids[step.last]
             values = _activated(int8, step, terms, bias, grid, grid.zero + 0.5)

@@ -29,13 +29,29 @@ enum {
     ALIGNMENT = 64
 };
 /* A case in the plan. Each block's width, kernel, groups and stride follow. */
-enum { IS_CHECK, IS_UPDATE, METHOD, HEIGHT, WIDTH, CHANNELS, CLASSES, STEM_WIDTH, STEM_KERNEL, STEM_STRIDE,
-       ADAPTER_RANK, PRIOR_NORMS, BLOCK_COUNT, FIRST_BLOCK };
+enum {
+    IS_CHECK,
+    IS_UPDATE,
+    METHOD,
+    HEIGHT,
+    WIDTH,
+    CHANNELS,
+    CLASSES,
+    STEM_WIDTH,
+    STEM_KERNEL,
+    STEM_STRIDE,
+    ADAPTER_RANK,
+    PRIOR_NORMS,
+    BLOCK_COUNT,
+    FIRST_BLOCK
+};
 
 /* An int8 case has no stem kernel. Behind its blocks come its features, its body's size in two halves, and
  * two runs of numbers, each after its length: its work, for the log, and the start of its body. */
 static int is_int8(const uint16_t *fields) { return fields[STEM_KERNEL] == 0; }
-static const uint16_t *behind_blocks(const uint16_t *fields) { return fields + FIRST_BLOCK + 4 * fields[BLOCK_COUNT]; }
+static const uint16_t *behind_blocks(const uint16_t *fields) {
+    return fields + FIRST_BLOCK + 4 * fields[BLOCK_COUNT];
+}
 static const uint16_t *behind_run(const uint16_t *run) { return run + 1 + *run; }
 static const uint16_t *int8_work(const uint16_t *fields) { return behind_blocks(fields) + 3; }
 static const uint16_t *int8_layers(const uint16_t *fields) { return behind_run(int8_work(fields)); }
@@ -80,7 +96,8 @@ static void print_line(const bf_probe_host *host, line *out) {
     host->print(out->text);
 }
 
-static void print_numbers(const bf_probe_host *host, const char *kind, const uint64_t *numbers, size_t count) {
+static void print_numbers(const bf_probe_host *host, const char *kind, const uint64_t *numbers,
+                          size_t count) {
     line out;
     start_line(&out, kind);
     for (size_t i = 0; i < count; i++) add_number(&out, numbers[i]);
@@ -133,7 +150,8 @@ static uint32_t draw(uint32_t *state) {
     return *state ^= *state << 5;
 }
 
-static void fill_floats(uint8_t *model, uint32_t from, uint32_t to, float centre, float reach, uint32_t *random) {
+static void fill_floats(uint8_t *model, uint32_t from, uint32_t to, float centre, float reach,
+                        uint32_t *random) {
     for (uint32_t at = from; at < to; at += sizeof(float)) {
         float value = centre + reach * ((float)(draw(random) >> 16) / 32768 - 1);
         memcpy(model + at, &value, sizeof value);
@@ -153,15 +171,21 @@ static void write_model(uint8_t *model, const uint16_t *fields, const bf_shape *
         uint32_t bits = is_int8(fields) ? INT8_DATA : draw(random);
         memcpy(model + offset, &bits, sizeof bits);
     }
-    if (is_int8(fields)) memcpy(model + at->body, int8_layers(fields) + 1, *int8_layers(fields) * sizeof *fields);
+    if (is_int8(fields))
+        memcpy(model + at->body, int8_layers(fields) + 1, *int8_layers(fields) * sizeof *fields);
     bf_seal(model, at->text, BF_MODEL_MAGIC, BF_MODEL_VERSION);
 }
 
 static void read_shape(const uint16_t *fields, bf_shape *shape) {
-    *shape = (bf_shape){.height = fields[HEIGHT], .width = fields[WIDTH], .channels = fields[CHANNELS],
-                        .classes = fields[CLASSES], .stem_width = fields[STEM_WIDTH],
-                        .stem_kernel = fields[STEM_KERNEL], .stem_stride = fields[STEM_STRIDE],
-                        .adapter_rank = fields[ADAPTER_RANK], .prior_norm_count = fields[PRIOR_NORMS],
+    *shape = (bf_shape){.height = fields[HEIGHT],
+                        .width = fields[WIDTH],
+                        .channels = fields[CHANNELS],
+                        .classes = fields[CLASSES],
+                        .stem_width = fields[STEM_WIDTH],
+                        .stem_kernel = fields[STEM_KERNEL],
+                        .stem_stride = fields[STEM_STRIDE],
+                        .adapter_rank = fields[ADAPTER_RANK],
+                        .prior_norm_count = fields[PRIOR_NORMS],
                         .block_count = fields[BLOCK_COUNT]};
     const uint16_t *block = fields + FIRST_BLOCK;
     for (uint32_t index = 0; index < shape->block_count && index < BF_MAX_BLOCKS; index++, block += 4)
@@ -189,7 +213,8 @@ static bf_status open_case(const bf_probe_host *host, const uint16_t *fields, ne
 
     /* As in a profile: a device with vector kernels has an OS, and loads its model into RAM. */
     bf_config config = bf_default_config((bf_method_id)fields[METHOD]);
-    config.weights_in_flash = strcmp(bf_kernels_name(BF_KERNELS_BEST), bf_kernels_name(BF_KERNELS_SCALAR)) == 0;
+    config.weights_in_flash =
+        strcmp(bf_kernels_name(BF_KERNELS_BEST), bf_kernels_name(BF_KERNELS_SCALAR)) == 0;
     config.ram_budget = room.left;
     config.lessons = 0;
     if (fields[IS_UPDATE]) config.settings.window = 1; /* tent's update is the same, and comes sooner */
@@ -225,8 +250,8 @@ static uint64_t clock_tick(const bf_probe_host *host) {
 
 /* Steps until a timing is long enough or, for a case that times an update, until one comes.
  * Prints what the timed frames do, and returns the number of steps. */
-static uint16_t describe_case(const bf_probe_host *host, const network *net, size_t index, const uint16_t *fields,
-                              uint64_t long_enough) {
+static uint16_t describe_case(const bf_probe_host *host, const network *net, size_t index,
+                              const uint16_t *fields, uint64_t long_enough) {
     const bf_memory *memory = bf_get_memory(net->runtime);
     const bf_work *work = bf_last_work(net->runtime);
     uint64_t timed[5] = {0}, start = host->now_ns();
@@ -244,7 +269,8 @@ static uint16_t describe_case(const bf_probe_host *host, const network *net, siz
     if (is_int8(fields)) {
         add_number(&out, frames);
         add_number(&out, fields[IS_CHECK]);
-        for (const uint16_t *half = int8_work(fields) + 1; half < int8_layers(fields); half++) add_number(&out, *half);
+        for (const uint16_t *half = int8_work(fields) + 1; half < int8_layers(fields); half++)
+            add_number(&out, *half);
         print_line(host, &out);
         return frames;
     }
@@ -296,13 +322,15 @@ static void time_copying(const bf_probe_host *host, uint64_t long_enough) {
 static bf_status run_round(const bf_probe_host *host, const bf_probe_cases *plan, uint16_t *frames,
                            uint64_t long_enough) {
     size_t index = 0;
-    for (const uint16_t *fields = plan->numbers; fields < plan->numbers + plan->count; fields = next_case(fields), index++) {
+    for (const uint16_t *fields = plan->numbers; fields < plan->numbers + plan->count;
+         fields = next_case(fields), index++) {
         network net;
         bf_status status = index < MAX_CASES ? open_case(host, fields, &net) : BF_TOO_LARGE;
         if (status == BF_OVER_BUDGET) continue;
         if (status != BF_OK) return status;
         if (!frames[index]) frames[index] = describe_case(host, &net, index, fields, long_enough);
-        print_numbers(host, "time", (uint64_t[]){index, time_case(host, &net, frames[index], fields[IS_UPDATE])}, 2);
+        print_numbers(host, "time",
+                      (uint64_t[]){index, time_case(host, &net, frames[index], fields[IS_UPDATE])}, 2);
     }
     time_copying(host, long_enough);
     return BF_OK;
@@ -322,7 +350,8 @@ int bf_probe_run(const bf_probe_host *host, const bf_probe_cases *plan) {
     if (!long_enough) return fail(host, "the clock given to the probe does not advance");
     if (long_enough < SHORTEST_TIMING) long_enough = SHORTEST_TIMING;
     memset(host->workspace, 1, host->workspace_bytes); /* an OS maps pages when they are first written */
-    uint64_t end = host->now_ns() + MILLISECOND * (host->milliseconds ? host->milliseconds : DEFAULT_MILLISECONDS);
+    uint64_t end =
+        host->now_ns() + MILLISECOND * (host->milliseconds ? host->milliseconds : DEFAULT_MILLISECONDS);
     for (int round = 0; round < MIN_ROUNDS || (round < MAX_ROUNDS && host->now_ns() < end); round++) {
         bf_status status = run_round(host, plan, frames, long_enough);
         if (status != BF_OK) return fail(host, bf_status_text(status));

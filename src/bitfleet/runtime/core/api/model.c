@@ -17,7 +17,8 @@ static uint32_t preface_bytes(const uint8_t *file) { return version_of(file) < 3
 void bf_write_header(void *file, const bf_shape *shape, uint32_t fingerprint) {
     uint8_t *to = (uint8_t *)file + BF_ENVELOPE_BYTES;
     memcpy(to, &fingerprint, sizeof fingerprint);
-    memcpy(to + sizeof fingerprint, (const uint8_t *)shape + LATER_FIELDS, BF_PREFACE_BYTES - sizeof(uint32_t));
+    memcpy(to + sizeof fingerprint, (const uint8_t *)shape + LATER_FIELDS,
+           BF_PREFACE_BYTES - sizeof(uint32_t));
     memcpy(to + BF_PREFACE_BYTES, shape, FIXED_BYTES + shape->block_count * sizeof(bf_block_shape));
 }
 
@@ -38,17 +39,20 @@ static bf_status read_shape(const uint8_t *file, size_t file_bytes, bf_shape *sh
 }
 
 /* The layout is that of this file, whose tensors lie earlier if it has no preface. */
-static bf_status measure_file(const uint8_t *file, size_t file_bytes, bf_shape *shape, bf_geometry *geometry) {
+static bf_status measure_file(const uint8_t *file, size_t file_bytes, bf_shape *shape,
+                              bf_geometry *geometry) {
     bf_status status = read_shape(file, file_bytes, shape);
     if (status == BF_OK) status = bf_measure_shape(shape, geometry);
     if (status != BF_OK) return status;
     uint32_t offsets[sizeof(bf_layout) / sizeof(uint32_t)];
     memcpy(offsets, &geometry->layout, sizeof offsets);
-    for (size_t i = 0; i < sizeof offsets / sizeof *offsets; i++) offsets[i] -= BF_PREFACE_BYTES - preface_bytes(file);
+    for (size_t i = 0; i < sizeof offsets / sizeof *offsets; i++)
+        offsets[i] -= BF_PREFACE_BYTES - preface_bytes(file);
     memcpy(&geometry->layout, offsets, sizeof offsets);
     if (geometry->layout.text > file_bytes) return BF_WRONG_LENGTH;
     if (shape->body != BF_BODY_INT8) return BF_OK;
-    return (uintptr_t)file % sizeof(float) ? BF_MISALIGNED : bf_measure_int8_body(file + geometry->layout.body, shape);
+    return (uintptr_t)file % sizeof(float) ? BF_MISALIGNED
+                                           : bf_measure_int8_body(file + geometry->layout.body, shape);
 }
 
 const char *bf_find_label(const char *text, size_t text_bytes, uint32_t index) {
@@ -85,7 +89,8 @@ bf_status bf_check_model(const void *model, size_t model_bytes, bf_shape *shape,
     if (bf_checksum(*fingerprint, file + text, model_bytes - text) != checksum) return BF_WRONG_CHECKSUM;
     if (status != BF_OK) return status;
     if (preface_bytes(file)) memcpy(fingerprint, file + BF_ENVELOPE_BYTES, sizeof *fingerprint);
-    if (shape->body == BF_BODY_INT8 && !bf_int8_values_are_valid((const uint32_t *)(file + geometry->layout.body)))
+    if (shape->body == BF_BODY_INT8 &&
+        !bf_int8_values_are_valid((const uint32_t *)(file + geometry->layout.body)))
         return BF_BAD_VALUE;
     if (!values_are_valid(file, model_bytes, geometry)) return BF_BAD_VALUE;
     return bf_logits_stay_finite(file, shape, geometry) ? BF_OK : BF_BAD_VALUE;
@@ -98,8 +103,9 @@ bf_status bf_read_shape(const void *model, size_t model_bytes, bf_shape *shape) 
     if (status != BF_OK) return status;
     bf_geometry geometry;
     /* The full check can tell damage from a shape beyond the limits. */
-    return measure_file(model, model_bytes, shape, &geometry) == BF_OK ? BF_OK
-                                                                       : bf_read_model(model, model_bytes, shape);
+    return measure_file(model, model_bytes, shape, &geometry) == BF_OK
+               ? BF_OK
+               : bf_read_model(model, model_bytes, shape);
 }
 
 bf_status bf_read_model(const void *model, size_t model_bytes, bf_shape *shape) {

@@ -5,8 +5,6 @@
 #include "engine/runtime.h"
 #include "kernels/int8_kernels.h"
 
-enum { BF_SCALAR_PIXELS = 4 }; /* the scalar kernels read a filter once for so many pixels */
-
 /* A step at work. */
 typedef struct bf_int8_job {
     bf_int8_step step;
@@ -17,7 +15,8 @@ typedef struct bf_int8_job {
     bf_requantiser to_levels, to_values; /* the second is a tap's, without its correction */
     float *moments;                      /* sums, squares and their centre; NULL unless it is measuring */
     int sampling, measured;              /* every so many rows and columns count; the pixels so far */
-    int strip_pixels, window_stride;     /* of a dense layer */
+    int strip_pixels, most_pixels;       /* the last strip may be longer, and so saves a very short one */
+    int window_stride;                   /* of a dense layer */
     uint8_t *windows;                    /* NULL: the input is its own windows */
     uint8_t *padding;
     int16_t *widened;
@@ -31,22 +30,16 @@ int bf_int8_values_are_valid(const uint32_t *file);
 
 /* ---- int8_scratch.c ---- */
 
-/* Divides a job's scratch from offset `start` of the working memory, which may be NULL, and returns its end. */
+/* Divides a job's scratch from offset `start` of the working memory, which may be NULL, and returns its end.
+ */
 uint64_t bf_lay_out_job(bf_int8_job *job, uint64_t start, int for_vectors);
 
 /* ---- int8_sums.c ---- */
 
 static inline const uint8_t *bf_tensor_row(const bf_int8_job *job, const bf_layer *tensor, int row) {
     if (row >= tensor->rows_held) row %= tensor->rows_held;
-    return (tensor->kind == BF_IMAGE ? job->image : job->work + tensor->place) + (size_t)row * bf_row_bytes(tensor);
-}
-
-/* What place `place` of output x's window sees; NULL outside the input. */
-static inline const uint8_t *bf_window_pixel(const bf_layer *layer, const bf_layer *in, const bf_window_rows *window,
-                                             int x, int place) {
-    const uint8_t *row = window->rows[place / layer->kernel[1]];
-    int column = bf_window_start(layer, 1, x) + place % layer->kernel[1] * layer->dilations[1];
-    return row == window->padding || column < 0 || column >= in->width ? NULL : row + column * in->channels;
+    return (tensor->kind == BF_IMAGE ? job->image : job->work + tensor->place) +
+           (size_t)row * bf_row_bytes(tensor);
 }
 
 /* Both fill `job->sums`: with a run of a dense layer's pixels, and with one row of any other layer. */
@@ -54,21 +47,5 @@ void bf_dense_sums(const bf_int8_job *job, int first_pixel, int pixels);
 void bf_row_sums(const bf_int8_job *job, int row);
 /* By channel, the value of one unit of the sums, and the bias. */
 void bf_sum_units(const bf_int8_step *step, float *units, float *biases);
-
-/* ---- One value's requantisation, which the vector kernels equal ---- */
-
-/* Not a number gives `low`. */
-BF_ALWAYS_INLINE float bf_bounded(float x, float low, float high) {
-    x = x > low ? x : low;
-    return x < high ? x : high;
-}
-
-BF_ALWAYS_INLINE float bf_requantised(const bf_requantiser *with, int c, int32_t sum, const uint8_t *shortcut,
-                                      int is_swish) {
-    float x = (float)sum * with->scale[c] + with->offset[c];
-    if (shortcut) x += (float)(*shortcut - with->shortcut_zero) * with->shortcut_scale[c];
-    if (is_swish) x = x * bf_bounded(x * with->gate_slope[c] + 0.5f, 0, 1) + with->swish_lift;
-    return bf_bounded(x, with->low, with->high);
-}
 
 #endif

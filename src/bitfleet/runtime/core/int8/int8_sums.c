@@ -5,14 +5,17 @@
 
 enum { COPY_BYTES = 16 };
 
-/* Copies in pieces of one size, which is much quicker for a stem's nine bytes, and reads and writes further. */
+/* Copies in pieces of one size, which is much quicker for a stem's nine bytes, and reads and writes further.
+ */
 static void copy_runs(uint8_t *to, ptrdiff_t to_stride, const uint8_t *from, ptrdiff_t from_stride, int bytes,
                       int count) {
     for (int at = 0; at < bytes; at += COPY_BYTES)
-        for (ptrdiff_t run = 0; run < count; run++) memcpy(to + run * to_stride + at, from + run * from_stride + at, COPY_BYTES);
+        for (ptrdiff_t run = 0; run < count; run++)
+            memcpy(to + run * to_stride + at, from + run * from_stride + at, COPY_BYTES);
 }
 
-/* One row of the windows of outputs `first` to `end` - 1, from one input row, which is NULL in the padding. */
+/* One row of the windows of outputs `first` to `end` - 1, from one input row, which is NULL in the padding.
+ */
 static void copy_with_care(const bf_int8_job *job, const uint8_t *row, int first, int end, uint8_t *to) {
     const bf_layer *layer = job->step.layer, *in = job->step.in;
     const int channels = in->channels;
@@ -32,19 +35,22 @@ static void gather_windows(const bf_int8_job *job, int y, int first, int end, ui
     const int stride = layer->strides[1], run = layer->kernel[1] * in->channels;
     const int spare = in->width + layer->pads[1] - layer->kernel[1];
     const int inside = bf_min(end, bf_max(first, (layer->pads[1] + stride - 1) / stride));
-    const int outside = spare < 0 || layer->dilations[1] > 1 ? inside : bf_max(inside, bf_min(end, spare / stride + 1));
+    const int outside =
+        spare < 0 || layer->dilations[1] > 1 ? inside : bf_max(inside, bf_min(end, spare / stride + 1));
     for (int place = 0; place < layer->kernel[0]; place++, to += run) {
         int in_y = bf_window_start(layer, 0, y) + place * layer->dilations[0];
         const uint8_t *row = in_y >= 0 && in_y < in->height ? bf_tensor_row(job, in, in_y) : NULL;
         int quick_end = row ? outside : inside;
-        while (quick_end > inside && in->kind == BF_IMAGE && /* nothing may be read beyond the caller's image */
+        while (quick_end > inside &&
+               in->kind == BF_IMAGE && /* nothing may be read beyond the caller's image */
                (size_t)(bf_window_start(layer, 1, quick_end - 1) * in->channels + run + COPY_BYTES) >
                    (size_t)(in->height - in_y) * bf_row_bytes(in))
             quick_end--;
         copy_with_care(job, row, first, inside, to);
         if (quick_end > inside)
             copy_runs(to + (inside - first) * job->window_stride, job->window_stride,
-                      row + bf_window_start(layer, 1, inside) * in->channels, stride * in->channels, run, quick_end - inside);
+                      row + bf_window_start(layer, 1, inside) * in->channels, stride * in->channels, run,
+                      quick_end - inside);
         copy_with_care(job, row, quick_end, end, to + (quick_end - first) * job->window_stride);
     }
 }
@@ -52,7 +58,8 @@ static void gather_windows(const bf_int8_job *job, int y, int first, int end, ui
 void bf_dense_sums(const bf_int8_job *job, int first_pixel, int pixels) {
     const int width = job->step.layer->width;
     bf_dense strip = {job->windows, job->window_stride, pixels, job->widened};
-    if (!job->windows) strip.windows = bf_tensor_row(job, job->step.in, 0) + (size_t)first_pixel * (size_t)strip.stride;
+    if (!job->windows)
+        strip.windows = bf_tensor_row(job, job->step.in, 0) + (size_t)first_pixel * (size_t)strip.stride;
     for (int done = 0, count; job->windows && done < pixels; done += count) {
         int y = (first_pixel + done) / width, x = (first_pixel + done) % width;
         count = bf_min(pixels - done, width - x);
@@ -120,14 +127,16 @@ void bf_row_sums(const bf_int8_job *job, int y) {
     case BF_ADD: centre_inputs(job, y, 1); break;
     case BF_CONCATENATE: centre_inputs(job, y, layer->input_count); break;
     case BF_MULTIPLY:
-        job->kernels->multiply(levels, in->zero, bf_tensor_row(job, other, y), other->zero, other->width * channels,
-                               layer->width / other->width, sums);
+        job->kernels->multiply(levels, in->zero, bf_tensor_row(job, other, y), other->zero,
+                               other->width * channels, layer->width / other->width, sums);
         break;
     case BF_GATHER:
         for (int x = 0; x < layer->width; x++, levels += in->channels)
             for (int c = 0; c < channels; c++) *sums++ = levels[((const uint16_t *)data)[c]] - in->zero;
         break;
-    case BF_GLOBAL_MEAN: job->kernels->add_levels(levels, in->zero, in->height * in->width, channels, sums); break;
+    case BF_GLOBAL_MEAN:
+        job->kernels->add_levels(levels, in->zero, in->height * in->width, channels, sums);
+        break;
     default: /* an activation by itself */
         for (int i = 0; i < values; i++) sums[i] = ((const int16_t *)data)[levels[i]];
     }

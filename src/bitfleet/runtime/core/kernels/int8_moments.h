@@ -2,7 +2,8 @@
 #include "kernels/int8_kernels.h"
 
 /* Adds every `stride`-th pixel's x to moments[0][channel], and its square to moments[1][channel]. */
-KERNEL static void add_moments(const bf_requantiser *with, bf_strip strip, int stride, float *restrict moments) {
+KERNEL static void add_moments(const bf_requantiser *with, bf_strip strip, int stride,
+                               float *restrict moments) {
     const ptrdiff_t channels = with->channels;
     const float *restrict scale = with->scale, *restrict offset = with->offset;
     const float *restrict shortcut_scale = with->shortcut_scale;

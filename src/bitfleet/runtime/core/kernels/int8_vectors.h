@@ -21,21 +21,27 @@ static int has_narrow_quads(const int8_t *weights, int filters, int depth) {
     for (int filter = 0; filter < filters; filter++, weights += depth) {
         for (int first = 0; first < depth; first += 8) {
             int sums[2][2] = {{0}};
-            for (int k = first; k < bf_min(first + 8, depth); k++) sums[k / 2 % 2][weights[k] < 0] += weights[k];
+            for (int k = first; k < bf_min(first + 8, depth); k++)
+                sums[k / 2 % 2][weights[k] < 0] += weights[k];
             if (bf_max(bf_max(sums[0][0], sums[1][0]), -bf_min(sums[0][1], sums[1][1])) > TOP_QUAD) return 0;
         }
     }
     return 1;
 }
 
-BF_ALWAYS_INLINE size_t panel_bytes(int depth) { return LANES * (sizeof(int32_t) + bf_round_up((size_t)depth, 8)); }
+BF_ALWAYS_INLINE size_t panel_bytes(int depth) {
+    return LANES * (sizeof(int32_t) + bf_round_up((size_t)depth, 8));
+}
 
-BF_ALWAYS_INLINE int place_in_pairs(int lane, int k) { return PAIRS_ARE_PLANAR ? k * LANES + lane : 2 * lane + k; }
+BF_ALWAYS_INLINE int place_in_pairs(int lane, int k) {
+    return PAIRS_ARE_PLANAR ? k * LANES + lane : 2 * lane + k;
+}
 
 /* A flag for bytes, and then a panel for each vector of filters: its first totals, and its weights. */
 static void prepare_dense(const bf_filters *filters) {
     int depth = bf_filter_depth(filters->layer, filters->in), count = filters->layer->channels;
-    int in_bytes = MULTIPLIES_BYTES && (!NEEDS_NARROW_QUADS || has_narrow_quads(filters->weights, count, depth));
+    int in_bytes =
+        MULTIPLIES_BYTES && (!NEEDS_NARROW_QUADS || has_narrow_quads(filters->weights, count, depth));
     int8_t *prepared = filters->prepared;
     prepared[0] = (int8_t)in_bytes;
     for (int filter = 0; filter < count; filter++) {
@@ -44,7 +50,8 @@ static void prepare_dense(const bf_filters *filters) {
         int8_t *to = panel + LANES * sizeof(int32_t);
         int32_t lane = filter % LANES, total = 0;
         for (int k = 0; k < depth; k++) {
-            to[in_bytes ? k / 4 * 4 * LANES + 4 * lane + k % 4 : k / 2 * 2 * LANES + place_in_pairs(lane, k % 2)] = from[k];
+            to[in_bytes ? k / 4 * 4 * LANES + 4 * lane + k % 4
+                        : k / 2 * 2 * LANES + place_in_pairs(lane, k % 2)] = from[k];
             total += from[k];
         }
         total *= in_bytes ? BYTE_OFFSET - filters->in->zero : 0;
@@ -61,7 +68,8 @@ typedef struct tile {
 
 KERNEL BF_ALWAYS_INLINE void multiply_tile(tile at, const int pixels, const int vectors, const int in_bytes) {
     totals sums[TILE_PIXELS][TILE_VECTORS];
-    BF_EACH(p, pixels) BF_EACH(v, vectors) sums[p][v] = load_totals(at.panel + v * at.panel_bytes);
+    BF_EACH(p, pixels)
+        BF_EACH(v, vectors) sums[p][v] = load_totals(at.panel + v * at.panel_bytes);
     const int8_t *weights = at.panel + LANES * sizeof(int32_t);
     ptrdiff_t k = 0;
     do {
@@ -83,7 +91,8 @@ KERNEL BF_ALWAYS_INLINE void multiply_tile(tile at, const int pixels, const int 
             BF_EACH(v, vectors) sums[p][v] = add_spread(sums[p][v], x, w[v]);
         }
     } while ((k += in_bytes ? 8 : 2) < at.depth);
-    BF_EACH(p, pixels) BF_EACH(v, vectors) store_totals(at.sums + p * at.filters + v * LANES, sums[p][v]);
+    BF_EACH(p, pixels)
+        BF_EACH(v, vectors) store_totals(at.sums + p * at.filters + v * LANES, sums[p][v]);
 }
 
 KERNEL BF_ALWAYS_INLINE void multiply_panels(tile at, int left, const int vectors, const int in_bytes) {
@@ -99,8 +108,9 @@ KERNEL BF_ALWAYS_INLINE void multiply_panels(tile at, int left, const int vector
     MULTIPLY_TILES(1)
 }
 
-KERNEL BF_ALWAYS_INLINE void multiply_filters(const bf_filters *filters, const void *windows, ptrdiff_t stride,
-                                              int pixels, int32_t *sums, const int in_bytes) {
+KERNEL BF_ALWAYS_INLINE void multiply_filters(const bf_filters *filters, const void *windows,
+                                              ptrdiff_t stride, int pixels, int32_t *sums,
+                                              const int in_bytes) {
     const int depth = bf_filter_depth(filters->layer, filters->in);
     const int8_t *panels = (const int8_t *)filters->prepared + BF_ARENA_ALIGNMENT;
     tile at = {NULL, windows, NULL, (ptrdiff_t)panel_bytes(depth), stride, depth, filters->layer->channels};
@@ -124,7 +134,8 @@ KERNEL static void dense(const bf_filters *filters, const bf_dense *strip, int32
     const uint8_t *restrict from = strip->windows;
     int16_t *restrict to = strip->widened;
     const int zero = filters->in->zero;
-    for (ptrdiff_t i = 0, end = (ptrdiff_t)strip->pixels * strip->stride; i < end; i++) to[i] = (int16_t)(from[i] - zero);
+    for (ptrdiff_t i = 0, end = (ptrdiff_t)strip->pixels * strip->stride; i < end; i++)
+        to[i] = (int16_t)(from[i] - zero);
     multiply_filters(filters, to, 2 * (ptrdiff_t)strip->stride, strip->pixels, sums, 0);
 }
 
@@ -137,7 +148,8 @@ static void prepare_depthwise(const bf_filters *filters) {
     for (int row = 0; row < rows; row++)
         for (int column = 0; column < columns; column++)
             for (int c = 0; c < filters->layer->channels; c++) {
-                int16_t *to = (int16_t *)filters->prepared + ((c / LANES * columns + column) * groups + row / 2) * 2 * LANES;
+                int16_t *to = (int16_t *)filters->prepared +
+                              ((c / LANES * columns + column) * groups + row / 2) * 2 * LANES;
                 to[place_in_pairs(c % LANES, row % 2)] = *from++;
             }
 }
@@ -157,21 +169,26 @@ KERNEL BF_ALWAYS_INLINE void slide(const bf_filters *filters, const bf_window_ro
         const uint8_t *rows[MOST_SIDE];
         BF_EACH(row, side) rows[row] = window->rows[row] + vector * LANES;
         pairs held[MOST_SIDE * MOST_GROUPS];
-        if (holds) BF_EACH(i, side * groups) held[i] = load_pairs(weights + i * 2 * LANES);
+        if (holds)
+            BF_EACH(i, side * groups) held[i] = load_pairs(weights + i * 2 * LANES);
         totals partial[MOST_SIDE]; /* of the newest window first */
         BF_EACH(j, open) partial[j] = no_totals();
         for (ptrdiff_t in = start, out = (1 - open) * channels; out < outputs; out += channels) {
             BF_IN_REGISTER(weights); /* or compilers keep an address for each */
             BF_EACH(phase, stride) {
-                if (BF_LIKELY((size_t)in < row_bytes)) BF_EACH(g, groups) {
-                    const int both = 2 * g + 1 < side;
-                    pairs x = both ? centred_pairs(rows[2 * g] + in, rows[2 * g + 1] + in, zero)
-                                   : centred_firsts(rows[2 * g] + in, zero);
-                    BF_EACH(j, open) if (j * stride + phase < side) {
-                        const int i = (j * stride + phase) * groups + g;
-                        partial[j] = add_pairs(partial[j], x, holds ? held[i] : load_pairs(weights + i * 2 * LANES), both);
+                if (BF_LIKELY((size_t)in < row_bytes))
+                    BF_EACH(g, groups) {
+                        const int both = 2 * g + 1 < side;
+                        pairs x = both ? centred_pairs(rows[2 * g] + in, rows[2 * g + 1] + in, zero)
+                                       : centred_firsts(rows[2 * g] + in, zero);
+                        BF_EACH(j, open)
+                            if (j * stride + phase < side) {
+                                const int i = (j * stride + phase) * groups + g;
+                                partial[j] =
+                                    add_pairs(partial[j], x,
+                                              holds ? held[i] : load_pairs(weights + i * 2 * LANES), both);
+                            }
                     }
-                }
                 in += channels;
             }
             if (BF_LIKELY(out >= 0)) store_totals(sums + out + vector * LANES, partial[open - 1]);
@@ -207,16 +224,18 @@ KERNEL static void add_levels(const uint8_t *levels, int zero, int pixels, int c
     for (ptrdiff_t c = 0; c < channels; c += LANES) {
         totals sum = no_totals();
         const uint8_t *from = levels + c;
-        for (int pixel = 0; pixel < pixels; pixel++, from += channels) sum = plus_totals(sum, centred_totals(from, zero));
+        for (int pixel = 0; pixel < pixels; pixel++, from += channels)
+            sum = plus_totals(sum, centred_totals(from, zero));
         store_totals(sums + c, sum);
     }
 }
 
-KERNEL static void multiply(const uint8_t *a, int a_zero, const uint8_t *b, int b_zero, int count, int repeats,
-                            int32_t *sums) {
+KERNEL static void multiply(const uint8_t *a, int a_zero, const uint8_t *b, int b_zero, int count,
+                            int repeats, int32_t *sums) {
     for (int run = 0; run < repeats; run++, a += count, sums += count)
         for (ptrdiff_t i = 0; i < count; i += LANES)
-            store_totals(sums + i, times_totals(centred_totals(a + i, a_zero), centred_totals(b + i, b_zero)));
+            store_totals(sums + i,
+                         times_totals(centred_totals(a + i, a_zero), centred_totals(b + i, b_zero)));
 }
 
 /* ---- Requantisation, of four vectors at a time, whichever pixels they belong to ---- */

@@ -14,7 +14,8 @@ VECTOR totals add_spread(totals sum, two x, pairs w) {
 }
 VECTOR totals add_pairs(totals sum, pairs x, pairs w, int both) { return (void)both, add_spread(sum, x, w); }
 VECTOR totals add_octets(totals sum, eight x, octets w) {
-    __m256i quads = _mm256_add_epi16(_mm256_maddubs_epi16(x.low, w.low), _mm256_maddubs_epi16(x.high, w.high));
+    __m256i quads =
+        _mm256_add_epi16(_mm256_maddubs_epi16(x.low, w.low), _mm256_maddubs_epi16(x.high, w.high));
     return add_spread(sum, quads, _mm256_set1_epi16(1));
 }
 

@@ -1,4 +1,5 @@
-/* The operations that int8_vectors.h asks for, on 256 bits. AVX2 and AVX-VNNI differ only in their products. */
+/* The operations that int8_vectors.h asks for, on 256 bits. AVX2 and AVX-VNNI differ only in their products.
+ */
 #include "kernels/avx2/avx2.h"
 
 #include <string.h>
@@ -17,7 +18,8 @@ VECTOR void store_totals(int32_t *to, totals x) { bf_store(to, x); }
 VECTOR totals plus_totals(totals a, totals b) { return _mm256_add_epi32(a, b); }
 VECTOR totals times_totals(totals a, totals b) { return _mm256_mullo_epi32(a, b); }
 VECTOR totals centred_totals(const uint8_t *levels, int zero) {
-    return _mm256_sub_epi32(_mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)levels)), _mm256_set1_epi32(zero));
+    return _mm256_sub_epi32(_mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)levels)),
+                            _mm256_set1_epi32(zero));
 }
 
 VECTOR __m256i spread_word(const void *from) {
@@ -37,8 +39,9 @@ VECTOR pairs widen_pairs(const int8_t *from) { return _mm256_cvtepi8_epi16(bf_lo
 VECTOR two spread_two(const void *from) { return spread_word(from); }
 VECTOR levels_zero spread_zero(int zero) { return _mm256_set1_epi16((short)zero); }
 VECTOR pairs centred_pairs(const uint8_t *firsts, const uint8_t *seconds, levels_zero zero) {
-    const __m256i order = _mm256_add_epi32(_mm256_set1_epi32((int)0x80088000u), _mm256_setr_epi32(
-        0, 0x10001, 0x20002, 0x30003, 0x40004, 0x50005, 0x60006, 0x70007));
+    const __m256i order =
+        _mm256_add_epi32(_mm256_set1_epi32((int)0x80088000u),
+                         _mm256_setr_epi32(0, 0x10001, 0x20002, 0x30003, 0x40004, 0x50005, 0x60006, 0x70007));
     __m256i both = _mm256_blend_epi32(spread_long(firsts), spread_long(seconds), 0xCC);
     return _mm256_sub_epi16(_mm256_shuffle_epi8(both, order), zero);
 }
@@ -47,7 +50,9 @@ VECTOR pairs centred_firsts(const uint8_t *firsts, levels_zero zero) {
     return _mm256_sub_epi16(_mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)firsts)), zero);
 }
 
-typedef struct octets { __m256i low, high; } octets, eight; /* eight bytes in each lane; the same eight in all */
+typedef struct octets {
+    __m256i low, high;
+} octets, eight; /* eight bytes in each lane; the same eight in all */
 VECTOR octets load_octets(const int8_t *from) { return (octets){bf_load(from), bf_load(from + 4 * LANES)}; }
 VECTOR eight spread_eight(const uint8_t *from) { return (eight){spread_word(from), spread_word(from + 4)}; }
 

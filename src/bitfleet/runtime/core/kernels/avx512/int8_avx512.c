@@ -36,7 +36,8 @@ VECTOR pairs centred_pairs(const uint8_t *firsts, const uint8_t *seconds, levels
     const __m512i twice = _mm512_or_si512(lanes, _mm512_slli_epi32(lanes, 16));
     const __m512i order = _mm512_or_si512(twice, _mm512_set1_epi32((int)0x80008000u));
     __m512i both = _mm512_shuffle_epi8(_mm512_broadcast_i32x4(bf_load_half(firsts)), order);
-    both = _mm512_mask_shuffle_epi8(both, 0x4444444444444444u, _mm512_broadcast_i32x4(bf_load_half(seconds)), order);
+    both = _mm512_mask_shuffle_epi8(both, 0x4444444444444444u, _mm512_broadcast_i32x4(bf_load_half(seconds)),
+                                    order);
     return _mm512_sub_epi16(both, zero);
 }
 VECTOR pairs centred_firsts(const uint8_t *firsts, levels_zero zero) {
@@ -45,11 +46,17 @@ VECTOR pairs centred_firsts(const uint8_t *firsts, levels_zero zero) {
 VECTOR totals add_spread(totals sum, two x, pairs w) { return _mm512_dpwssd_epi32(sum, x, w); }
 VECTOR totals add_pairs(totals sum, pairs x, pairs w, int both) { return (void)both, add_spread(sum, x, w); }
 
-typedef struct octets { __m512i low, high; } octets, eight;
-VECTOR octets load_octets(const int8_t *from) { return (octets){load_totals(from), load_totals(from + 4 * LANES)}; }
+typedef struct octets {
+    __m512i low, high;
+} octets, eight;
+VECTOR octets load_octets(const int8_t *from) {
+    return (octets){load_totals(from), load_totals(from + 4 * LANES)};
+}
 VECTOR eight spread_eight(const uint8_t *from) { return (eight){spread_word(from), spread_word(from + 4)}; }
 VECTOR totals add_octets(totals sum, eight x, octets w) {
-    return _mm512_dpbusd_epi32(_mm512_dpbusd_epi32(sum, x.low, w.low), x.high, w.high);
+    sum = _mm512_dpbusd_epi32(_mm512_dpbusd_epi32(sum, x.low, w.low), x.high, w.high);
+    BF_PIN(sum); /* or GCC copies each total to another register and back */
+    return sum;
 }
 
 typedef __m512 floats;

@@ -12,7 +12,9 @@
     __asm__(".arch armv8.2-a+dotprod\n sdot %0.4s, %1.16b, %2.4b[" #quad "]" : "+w"(sum) : "w"(w), "w"(x))
 #endif
 
-typedef struct octets { int8x16_t first_low, first_high, second_low, second_high; } octets;
+typedef struct octets {
+    int8x16_t first_low, first_high, second_low, second_high;
+} octets;
 typedef int8x8_t eight;
 VECTOR octets load_octets(const int8_t *from) {
     return (octets){vld1q_s8(from), vld1q_s8(from + 16), vld1q_s8(from + 32), vld1q_s8(from + 48)};

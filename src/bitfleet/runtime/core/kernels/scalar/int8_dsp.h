@@ -8,7 +8,8 @@
 
 #include <string.h>
 
-#if defined(__GNUC__) && defined(__ARM_FEATURE_SIMD32) && defined(__ARM_FEATURE_UNALIGNED) && defined(__ARMEL__) && defined(__ARM_ARCH_ISA_THUMB) && __ARM_ARCH_ISA_THUMB == 2
+#if defined(__GNUC__) && defined(__ARM_FEATURE_SIMD32) && defined(__ARM_FEATURE_UNALIGNED) &&                \
+    defined(__ARMEL__) && defined(__ARM_ARCH_ISA_THUMB) && __ARM_ARCH_ISA_THUMB == 2
 #define BF_HAS_DSP 1
 
 #define DSP(name, instruction)                                                                               \
@@ -38,8 +39,8 @@ BF_ALWAYS_INLINE uint32_t word_at(const void *bytes) {
 BF_ALWAYS_INLINE uint32_t minus_zero(const bf_layer *tensor) { return (uint16_t)-tensor->zero * 0x10001u; }
 
 /* A filter's last word may reach into what follows it in the file. Those bytes meet inputs of zero. */
-BF_ALWAYS_INLINE void multiply_pixels(const bf_filters *filters, const uint8_t *windows, const bf_dense *strip,
-                                      int32_t *sums, const int pixels) {
+BF_ALWAYS_INLINE void multiply_pixels(const bf_filters *filters, const uint8_t *windows,
+                                      const bf_dense *strip, int32_t *sums, const int pixels) {
     const int depth = bf_filter_depth(filters->layer, filters->in), count = filters->layer->channels;
     const uint32_t centre = minus_zero(filters->in), kept = 0xFFFFFFFFu >> 8 * (-depth & 3);
     bf_aliased_word *const centred = (bf_aliased_word *)strip->widened, *end = centred;

@@ -1,21 +1,22 @@
 /* The int8 kernels in plain C, which read the weights where they lie. int8_dsp.h speeds up a Cortex-M. */
-#include "int8/int8_body.h"
 #include "kernels/scalar/int8_dsp.h"
 
 #define KERNEL
 #include "kernels/int8_moments.h"
 
 #ifndef BF_HAS_DSP
-BF_ALWAYS_INLINE void multiply_pixels(const bf_filters *filters, const uint8_t *windows, const bf_dense *strip,
-                                      int32_t *sums, const int pixels) {
+BF_ALWAYS_INLINE void multiply_pixels(const bf_filters *filters, const uint8_t *windows,
+                                      const bf_dense *strip, int32_t *sums, const int pixels) {
     const int depth = bf_filter_depth(filters->layer, filters->in), count = filters->layer->channels;
     const int8_t *weights = filters->weights;
     int16_t *centred = strip->widened;
     for (int k = 0; k < depth; k++)
-        BF_EACH(p, pixels) centred[k * pixels + p] = (int16_t)(windows[p * strip->stride + k] - filters->in->zero);
+        BF_EACH(p, pixels)
+            centred[k * pixels + p] = (int16_t)(windows[p * strip->stride + k] - filters->in->zero);
     for (int filter = 0; filter < count; filter++, weights += depth) {
         int32_t totals[BF_SCALAR_PIXELS] = {0};
-        for (int k = 0; k < depth; k++) BF_EACH(p, pixels) totals[p] += centred[k * pixels + p] * weights[k];
+        for (int k = 0; k < depth; k++)
+            BF_EACH(p, pixels) totals[p] += centred[k * pixels + p] * weights[k];
         BF_EACH(p, pixels) sums[p * count + filter] = totals[p];
     }
 }
@@ -26,7 +27,8 @@ static void dense(const bf_filters *filters, const bf_dense *strip, int32_t *sum
     int p = 0;
     for (; p + BF_SCALAR_PIXELS <= strip->pixels; p += BF_SCALAR_PIXELS)
         multiply_pixels(filters, strip->windows + p * stride, strip, sums + p * count, BF_SCALAR_PIXELS);
-    for (; p < strip->pixels; p++) multiply_pixels(filters, strip->windows + p * stride, strip, sums + p * count, 1);
+    for (; p < strip->pixels; p++)
+        multiply_pixels(filters, strip->windows + p * stride, strip, sums + p * count, 1);
 }
 
 static void depthwise(const bf_filters *filters, const bf_window_rows *window, int32_t *restrict sums) {
@@ -47,7 +49,8 @@ BF_ALWAYS_INLINE void requantise_as(const bf_requantiser with, bf_strip strip, u
                                     const int has_shortcut, const int is_swish) {
     for (int pixel = 0; pixel < strip.pixels; pixel++)
         for (int c = 0; c < with.channels; c++)
-            *levels++ = (uint8_t)(int)bf_requantised(&with, c, *strip.sums++, has_shortcut ? strip.shortcut++ : NULL, is_swish);
+            *levels++ = (uint8_t)(int)bf_requantised(&with, c, *strip.sums++,
+                                                     has_shortcut ? strip.shortcut++ : NULL, is_swish);
 }
 
 static void requantise(const bf_requantiser *with, bf_strip strip, uint8_t *levels) {
@@ -59,7 +62,8 @@ static void requantise(const bf_requantiser *with, bf_strip strip, uint8_t *leve
         requantise_as(*with, strip, levels, 0, 0);
 }
 
-static void add_levels(const uint8_t *restrict levels, int zero, int pixels, int channels, int32_t *restrict sums) {
+static void add_levels(const uint8_t *restrict levels, int zero, int pixels, int channels,
+                       int32_t *restrict sums) {
     for (int c = 0; c < channels; c++) sums[c] = -zero * pixels;
     for (int pixel = 0; pixel < pixels; pixel++)
         for (int c = 0; c < channels; c++) sums[c] += *levels++;
@@ -71,4 +75,5 @@ static void multiply(const uint8_t *restrict a, int a_zero, const uint8_t *restr
         for (int i = 0; i < count; i++) *sums++ = (*a++ - a_zero) * (b[i] - b_zero);
 }
 
-const bf_int8_kernels bf_int8_scalar = {NULL, dense, depthwise, requantise, add_moments, add_levels, multiply};
+const bf_int8_kernels bf_int8_scalar = {NULL,        dense,      depthwise, requantise,
+                                        add_moments, add_levels, multiply};
