@@ -63,7 +63,7 @@ def test_gradient_methods_learn_nothing_from_empty_frames(name, wrap):
         name, statistics="prior-norm", **{"tent": {"window": 2}, "lora": {"batch": 2}}.get(name, {})
     )
     method.step(empty(12))
-    assert (method.frames, method.lessons) == (12, 0)
+    assert (method.frames, method.learned_frames) == (12, 0)
     assert torch.equal(method.learner.values, method.learner.source)
     assert not any(len(held) for key, held in method.state.items() if key.startswith("buffers."))
 
@@ -128,7 +128,7 @@ def as_first_release(method, tensors, **settings):
     identity = json.dumps(
         {"model": f"{method.network.checksum:08x}", "method": method.name, "settings": saved}
     )
-    tensors = {key: value.clone() for key, value in tensors.items() if key != "lessons"}
+    tensors = {key: value.clone() for key, value in tensors.items() if key != "learned_frames"}
     payload = safetensors.torch.save(
         tensors | {"identity": torch.tensor(list(identity.encode()), dtype=torch.uint8)}
     )

@@ -47,7 +47,7 @@ class Ebar(GradientMethod):
         """Algorithm 1."""
         settings = self.settings
         logits = self.network(frame, observe=True).logits
-        if not self._takes_lesson(frame, logits):
+        if not self._learns_from(frame, logits):
             return logits
         if self._excess_uncertainty(logits, self.network(self._augment(frame)).logits) < 0:
             if settings.likelihood_ratio or settings.symmetric_entropy:

@@ -106,7 +106,7 @@ class Lora(GradientMethod):
     def _step(self, frame: Tensor) -> Tensor:
         output = self.network(frame, observe=True)
         logits = self._logits(output)
-        if not self._takes_lesson(frame, logits):
+        if not self._learns_from(frame, logits):
             return logits
         state = self.state
         if self.weights:

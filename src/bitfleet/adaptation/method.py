@@ -118,7 +118,7 @@ class Method:
             try:
                 add_frozen_norms(loaded, self.state, self.network)
                 self.statistics.migrate(loaded)
-                loaded.setdefault("lessons", loaded["frames"])
+                loaded.setdefault("learned_frames", loaded.pop("lessons", loaded["frames"]))  # as released
                 self._fill(loaded, name)
             except BitfleetError:
                 self._restart(statistics)
@@ -146,14 +146,14 @@ class Method:
         return int(self.state["frames"])
 
     @property
-    def lessons(self) -> int:
+    def learned_frames(self) -> int:
         """How many of those frames it has learned from. Windows and periods count these."""
-        return int(self.state["lessons"])
+        return int(self.state["learned_frames"])
 
-    def _takes_lesson(self, frame: Tensor, logits: Tensor) -> bool:
+    def _learns_from(self, frame: Tensor, logits: Tensor) -> bool:
         """Update the statistics from the frame just observed. An empty scene has nothing more to teach."""
         self.statistics.update(frame, logits)
-        self.state["lessons"] += self.statistics.saw_something
+        self.state["learned_frames"] += self.statistics.saw_something
         return self.statistics.saw_something
 
     def _prepare(self, source: SourceData) -> None:
@@ -184,7 +184,7 @@ class Method:
         with plain_torch(self.network.device):
             self.state.clear()
             self.state["frames"] = torch.tensor(0)
-            self.state["lessons"] = torch.tensor(0)
+            self.state["learned_frames"] = torch.tensor(0)
             self.state["frame_shape"] = torch.zeros(3, dtype=torch.int64)
             self.state["statistics.mean"] = self.network.mean.copy_(self.network.source_mean)
             self.state["statistics.variance"] = self.network.variance.copy_(self.network.source_variance)

@@ -14,6 +14,6 @@ class Rdumb(Eta):
 
     def _after_frame(self) -> None:
         super()._after_frame()
-        if self.lessons % self.settings.period == 0:
+        if self.learned_frames % self.settings.period == 0:
             self.learner.start()
             self.state["average_prediction"] = self._empty_buffer(torch.float32)

@@ -34,5 +34,5 @@ class StatisticsMethod(Method):
 
     def _step(self, frame: Tensor) -> Tensor:
         logits = self.network(frame, observe=True).logits
-        self._takes_lesson(frame, logits)
+        self._learns_from(frame, logits)
         return logits

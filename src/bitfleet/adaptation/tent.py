@@ -45,11 +45,11 @@ class Tent(WindowedMethod):
 
         gradient = self.learner.gradient(loss)
         logits = predictions[0].detach()
-        if not self._takes_lesson(frame, logits):
+        if not self._learns_from(frame, logits):
             return logits
         if gradient is not None:
             self.state["gradient_sum"] += gradient
-        if self.lessons % self.settings.window == 0:
+        if self.learned_frames % self.settings.window == 0:
             self.learner.step(self.state["gradient_sum"])
             self.state["gradient_sum"].zero_()
         return logits

@@ -31,7 +31,7 @@ class WindowedMethod(GradientMethod):
             self._update(batch)
             for _ in batch:
                 self.state["frames"] += 1
-                self.state["lessons"] += 1
+                self.state["learned_frames"] += 1
                 self._after_frame()
             return logits
 
@@ -51,11 +51,11 @@ class WindowedMethod(GradientMethod):
 
     def _step(self, frame: Tensor) -> Tensor:
         logits = self._predict_frame(frame, observe=self.settings.statistics != "window")
-        if not self._takes_lesson(frame, logits):
+        if not self._learns_from(frame, logits):
             return logits
         window = appended(self._kept(), frame)
         self.state["buffers.window"] = window
-        if self.lessons % self.settings.window == 0:
+        if self.learned_frames % self.settings.window == 0:
             self._update(from_bytes(window))
         self._after_frame()
         return logits
