@@ -3,13 +3,11 @@
 The faults come in the order of a camera's own stages: light, lens, sensor, then the encoder.
 """
 
-import io
-
-import numpy as np
 import torch
-from PIL import Image
 from torch import Tensor
 from torch.nn import functional
+
+from bitfleet.data.corruptions.digital import through_jpeg
 
 VEIL_SCALES = ((3, 0.6), (6, 0.18), (12, 0.05))  # cells across the image, and how much they differ
 
@@ -72,9 +70,7 @@ def _jpeg(images: Tensor, strength: Tensor) -> Tensor:
     pixels = (images.clamp(0, 1) * 255).round().byte().permute(0, 2, 3, 1).cpu().numpy()
     qualities = (80 - 70 * strength.flatten()).int().expand(len(images))
     for image, quality in zip(pixels, qualities.tolist(), strict=True):
-        file = io.BytesIO()
-        Image.fromarray(image.squeeze()).save(file, "JPEG", quality=quality)
-        image[:] = np.asarray(Image.open(file)).reshape(image.shape)
+        image[:] = through_jpeg(image.squeeze(), quality).reshape(image.shape)
     return torch.tensor(pixels, device=images.device).permute(0, 3, 1, 2) / 255
 
 

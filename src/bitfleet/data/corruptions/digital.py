@@ -69,17 +69,17 @@ def jpeg_compression(planes: np.ndarray, _: ImageRandom, quality: float) -> np.n
     count, channels, height, width = planes.shape
     pixels = planes.astype(np.uint8)
     if channels == 3:
-        images = [_through_jpeg(image, round(quality)) for image in pixels.transpose(0, 2, 3, 1)]
+        images = [through_jpeg(image, round(quality)) for image in pixels.transpose(0, 2, 3, 1)]
         return np.stack(images).transpose(0, 3, 1, 2)
     # Grey blocks are coded independently, so a column of padded images can share one file.
     padding = ((0, 0), (0, -height % JPEG_BLOCK), (0, 0))
     padded = np.pad(pixels[:, 0], padding, "edge")
     sheets = np.array_split(padded, -(-count // (JPEG_MAX_SIDE // padded.shape[1])))
-    decoded = [_through_jpeg(sheet.reshape(-1, width), round(quality)) for sheet in sheets]
+    decoded = [through_jpeg(sheet.reshape(-1, width), round(quality)) for sheet in sheets]
     return np.concatenate(decoded).reshape(count, 1, -1, width)[:, :, :height]
 
 
-def _through_jpeg(pixels: np.ndarray, quality: int) -> np.ndarray:
+def through_jpeg(pixels: np.ndarray, quality: int) -> np.ndarray:
     file = io.BytesIO()
     Image.fromarray(pixels).save(file, "JPEG", quality=quality)
     return np.asarray(Image.open(file, formats=["JPEG"]))
