@@ -167,6 +167,7 @@ def test_a_graph_judges_as_the_reference_does(format, engine, shape):
 @pytest.mark.parametrize(
     ("format", "engine", "adaptive"), [("onnx", OnnxRuntime, True), ("tflite", LiteRt, False)]
 )
+@pytest.mark.slow
 def test_an_exported_graph_has_the_backdrop(model, format, engine, adaptive):
     runtime = taught(replace(load_model(model), fit="whole"), scene := room(0))
     run = engine(checked_graph(runtime.adapted_model(), format, adaptive=adaptive)[0])

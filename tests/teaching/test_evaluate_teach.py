@@ -25,6 +25,7 @@ def save_site(folder, images, names):
         Image.fromarray(image.squeeze()).save(folder / name / f"{number}.png")
 
 
+@pytest.mark.slow
 def test_taught_rows_gain_and_a_new_class_is_learned(lettered, site, tmp_path):
     save_site(tmp_path / "site", site.images[:200], ["abcdefghiz"[label] for label in site.labels[:200]])
     save_model(lettered, tmp_path / "model.bfm")
@@ -58,6 +59,7 @@ def test_lessons_are_never_scored(lettered, site, tmp_path, order):
     assert any("too few images for 9 lessons" in note for note in result.notes)
 
 
+@pytest.mark.slow
 def test_a_public_set_teaches_from_its_held_out_part_and_wrong_requests_are_named(model):
     protocol = Protocol(["clean"], images=50, teach=1)
     result = evaluate(model, "fashion-mnist", ["source"], protocol)

@@ -118,6 +118,7 @@ def test_all_kernels_give_the_same_bits(model, site):
     assert all(np.array_equal(run, runs[0]) for run in runs)
 
 
+@pytest.mark.slow
 def test_no_method_sees_the_lessons_and_each_gains_from_them(model, site):
     for method in METHODS if isinstance(model, Model) else ("source", "prior-norm"):
         plain, runtime = Runtime(model, method), taught(model, site.images[:50], site.labels, method)
@@ -146,6 +147,7 @@ def test_what_is_taken_back_leaves_no_trace(model, site):
             mistake()
 
 
+@pytest.mark.slow
 def test_a_state_holds_the_lessons_whatever_the_room(model, site):
     runtime = taught(model, site.images, mixed_labels(site, 300), "prior-norm", lessons=300)
     state = runtime.state_bytes()

@@ -52,6 +52,7 @@ def save_state(path, model, images, labels):
     return device
 
 
+@pytest.mark.slow
 def test_photos_teach_as_much_as_lessons_on_a_device_and_need_no_torch(named, names, site, tmp_path):
     labels = [{8: "Bags", 9: "ANKLE_BOOT"}.get(label, names[label]) for label in site.labels[:50].tolist()]
     save_photos(tmp_path / "photos", site.images[:50], labels)
@@ -75,6 +76,7 @@ def test_photos_teach_as_much_as_lessons_on_a_device_and_need_no_torch(named, na
 
 
 @pytest.mark.parametrize("adaptive", [False, True])
+@pytest.mark.slow
 def test_an_exported_graph_has_a_states_lessons(model, site, tmp_path, adaptive):
     device = save_state(tmp_path / "state", model, site.images[:20], [*site.labels[:19], "crate"])
     export_graph(model, tmp_path / "site.onnx", "onnx", state=tmp_path / "state", adaptive=adaptive)
