@@ -22,6 +22,7 @@ from bitfleet.runtime import METHODS, WORK, Memory, Runtime, library
 REFERENCE_ARCHITECTURE = "64-64k3-64k3-192k3s2-192k3-192k3-256k3s2-256k3"
 PROCESSORS = {
     "m7": ("mps2-an500", "-mcpu=cortex-m7 -mfpu=fpv5-sp-d16 -mfloat-abi=hard"),
+    "m7-plain": ("mps2-an500", "-mcpu=cortex-m7 -mfpu=fpv5-sp-d16 -mfloat-abi=hard -U__ARM_FEATURE_SIMD32"),
     "m4f": ("mps2-an386", "-mcpu=cortex-m4 -mfpu=fpv4-sp-d16 -mfloat-abi=hard"),
     "m0plus": ("mps2-an385", "-mcpu=cortex-m0plus"),  # on a Cortex-M3, which has all its instructions
 }

@@ -12,8 +12,8 @@ from bitfleet.ordinary.int8_file import KINDS, Outline
 
 UNITS = tuple(Int8Rates.model_fields)
 # In dense MACs, rounded from fits on AVX2 and on an emulated Cortex-M7.
-_VECTOR_COSTS = (1, 2, 2, 15, 10, 8, 6, 2, 10_000, 3000)
-_SCALAR_COSTS = (1, 1.3, 3, 10, 15, 10, 4, 1, 3000, 400)
+_VECTOR_COSTS = (1, 3, 2, 5, 14, 14, 10, 1, 30_000, 3000)
+_SCALAR_COSTS = (1, 2.5, 2, 1, 20, 6, 10, 0.5, 5000, 250)
 _VECTOR_SPEEDUP = 2  # over the float stem, where a profile has no rate: that of NEON without dot products
 _SCALAR_PIXELS = 4  # the scalar kernels read a filter once for so many
 

@@ -94,5 +94,7 @@ def fit_int8_rates(timings: Sequence[Int8Timing], kernels: str) -> tuple[Int8Rat
     if len(fitted) < LEAST_FITTED or not checked:
         return None
     times = fit_near_defaults(fitted, default_costs(kernels))
-    errors = [sum(times[unit] * count for unit, count in counts.items()) / ms - 1 for counts, ms in checked]
+    errors = [
+        sum(time * counts.get(unit, 0) for unit, time in times.items()) / ms - 1 for counts, ms in checked
+    ]
     return Int8Rates(dense_macs=1000 / times.pop("dense_macs"), **times), verdict_on(errors, len(checked))

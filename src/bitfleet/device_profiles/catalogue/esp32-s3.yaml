@@ -28,14 +28,25 @@ costs:
   logit: 1587 ns
   trained_parameter: 1747 ns
   augmented_value: 592 ns
+int8:
+  dense: 48.5 MMAC/s
+  stem_mac: 47.38 ns
+  depthwise_mac: 42.91 ns
+  depthwise_value: 0 ns
+  output_value: 255.3 ns
+  swish_value: 72.42 ns
+  other_value: 141 ns
+  weight: 7.448 ns
+  layer: 64570 ns
+  adapted_channel: 2204 ns
 provenance:
   - figures: [cpu, ram, flash]
     origin: published
     source: Zephyr's ESP32-S3 board pages. Boards have 4 to 16 MB of flash.
-  - figures: [rates, costs]
+  - figures: [rates, costs, int8]
     origin: estimated
     source: >-
-      Instructions counted on an emulated Cortex-M7 (benchmarks/microcontroller_rates.py), at an assumed 1.7
+      Instructions counted on an emulated Cortex-M7 (benchmarks/microcontroller_*rates.py), at an assumed 1.7
       cycles each: the Xtensa core issues one at a time, and has neither paired loads nor shifted operands.
       bitfleet does not use its vector extension.
   - figures: [flash_bandwidth]

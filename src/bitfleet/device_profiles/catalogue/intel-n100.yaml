@@ -7,6 +7,7 @@ flash: 64 GB
 bandwidth: 10.92 GB/s
 budget: {latency: 16 ms, ram: 64 MiB, flash: 64 MiB}
 rates: {binary: 190 GMAC/s, float: 12 GMAC/s}
+int8: {dense: 54 GMAC/s}
 ordinary: {pointwise: 6.7 GMAC/s}
 power: {active: 25 W}
 provenance:
@@ -28,6 +29,11 @@ provenance:
     origin: published
     source: >-
       Wall power during Linpack on all cores, so a ceiling for inference (geerlingguy/top500-benchmark).
+  - figures: [int8]
+    origin: estimated
+    source: >-
+      16 MACs a cycle, which is about half of what a Gracemont core is assumed to reach with
+      dot products. Not checked against a source.
   - figures: [ordinary]
     origin: estimated
     source: >-

@@ -7,6 +7,7 @@ flash: 64 GB
 bandwidth: 6.73 GB/s
 budget: {latency: 16 ms, ram: 64 MiB, flash: 64 MiB}
 rates: {binary: 92 GMAC/s, float: 3.6 GMAC/s}
+int8: {dense: 21 GMAC/s}
 ordinary: {pointwise: 11 GMAC/s}
 power: {active: 15 W}
 provenance:
@@ -25,6 +26,11 @@ provenance:
   - figures: [power]
     origin: estimated
     source: The 15 W power mode, GPU included, so a ceiling.
+  - figures: [int8]
+    origin: estimated
+    source: >-
+      14 MACs a cycle, which is about half of what a Cortex-A78 is assumed to reach with
+      dot products. Not checked against a source.
   - figures: [ordinary]
     origin: estimated
     source: >-

@@ -6,6 +6,7 @@ ram: 8 GiB
 flash: 128 GB
 budget: {latency: 16 ms, ram: 64 MiB, flash: 16 MiB}
 rates: {binary: 171 GMAC/s, float: 6.8 GMAC/s}
+int8: {dense: 78 GMAC/s}
 ordinary: {pointwise: 15 GMAC/s}
 provenance:
   - figures: [cpu, ram, flash]
@@ -14,6 +15,11 @@ provenance:
   - figures: [rates]
     origin: estimated
     source: The Raspberry Pi 5's estimates, scaled by the clock. No usable timing on this phone was found.
+  - figures: [int8]
+    origin: estimated
+    source: >-
+      28 MACs a cycle, which is about half of what a Cortex-X1 is assumed to reach with
+      dot products. Not checked against a source.
   - figures: [ordinary]
     origin: estimated
     source: >-

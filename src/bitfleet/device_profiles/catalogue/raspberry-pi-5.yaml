@@ -7,6 +7,7 @@ flash: 32 GB
 bandwidth: 5.3 GB/s
 budget: {latency: 16 ms, ram: 64 MiB, flash: 64 MiB}
 rates: {binary: 147 GMAC/s, float: 5.8 GMAC/s}
+int8: {dense: 34 GMAC/s}
 ordinary: {pointwise: 13 GMAC/s}
 power: {active: 11 W, idle: 2.7 W}
 provenance:
@@ -31,6 +32,11 @@ provenance:
   - figures: [power.idle]
     origin: estimated
     source: Not checked against a source.
+  - figures: [int8]
+    origin: estimated
+    source: >-
+      14 MACs a cycle, which is about half of what a Cortex-A76 is assumed to reach with
+      dot products. Not checked against a source.
   - figures: [ordinary]
     origin: estimated
     source: >-

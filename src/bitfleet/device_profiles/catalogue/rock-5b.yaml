@@ -7,6 +7,7 @@ flash: 32 GB
 bandwidth: 10.83 GB/s
 budget: {latency: 16 ms, ram: 64 MiB, flash: 64 MiB}
 rates: {binary: 147 GMAC/s, float: 5.8 GMAC/s}
+int8: {dense: 34 GMAC/s}
 ordinary: {pointwise: 7.6 GMAC/s}
 power: {active: 12 W}
 provenance:
@@ -24,6 +25,11 @@ provenance:
     origin: published
     source: >-
       Wall power during Linpack on all cores, so a ceiling for inference (geerlingguy/top500-benchmark).
+  - figures: [int8]
+    origin: estimated
+    source: >-
+      14 MACs a cycle, which is about half of what a Cortex-A76 is assumed to reach with
+      dot products. Not checked against a source.
   - figures: [ordinary]
     origin: estimated
     source: >-

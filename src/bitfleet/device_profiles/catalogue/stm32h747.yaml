@@ -28,15 +28,26 @@ costs:
   logit: 616 ns
   trained_parameter: 678.4 ns
   augmented_value: 229.8 ns
+int8:
+  dense: 343 MMAC/s
+  stem_mac: 8.525 ns
+  depthwise_mac: 5.453 ns
+  depthwise_value: 0 ns
+  output_value: 83.83 ns
+  swish_value: 25.55 ns
+  other_value: 41.53 ns
+  weight: 2.205 ns
+  layer: 21710 ns
+  adapted_channel: 1312 ns
 power: {active: 180 mW}
 provenance:
   - figures: [cpu, ram, flash]
     origin: published
     source: Zephyr's documentation of the STM32H747I-DISCO board.
-  - figures: [rates, costs]
+  - figures: [rates, costs, int8]
     origin: estimated
     source: >-
-      Instructions counted on an emulated Cortex-M7 (benchmarks/microcontroller_rates.py), at an assumed 1.1
+      Instructions counted on an emulated Cortex-M7 (benchmarks/microcontroller_*rates.py), at an assumed 1.1
       cycles each. The core can issue two at once, but waits for loads and float comparisons. This assumes that
       the caches are on and that the arena is in internal RAM.
   - figures: [flash_bandwidth]
