@@ -21,7 +21,7 @@ from bitfleet.graphs.graph import Array, Graph
 from bitfleet.method_reference import DEFAULT_METHOD, UNADAPTED
 from bitfleet.model import Architecture, Model
 from bitfleet.model.prior_rule import adapted_norms
-from bitfleet.model_files import ModelSource, fingerprint, load_model
+from bitfleet.model_files import AnyModel, ModelSource, fingerprint, load_model
 from bitfleet.outputs import FileKind, claim_output
 from bitfleet.runtime import Runtime
 from bitfleet.runtime.rule_state import tables_of
@@ -89,12 +89,16 @@ def export_graph(
     return report
 
 
+def formats_of(model: AnyModel) -> tuple[str, ...]:
+    if isinstance(model, Model):
+        return BINARY_FORMATS
+    return INT8_FORMATS if model.int8 else ORDINARY_FORMATS
+
+
 def require_format(model: ModelSource, format: str) -> None:
-    loaded = load_model(model)
-    if isinstance(loaded, Model):
-        return
-    kind, formats = ("int8", INT8_FORMATS) if loaded.int8 else ("float", ORDINARY_FORMATS)
+    formats = formats_of(load_model(model))
     if format not in formats:
+        kind = "int8" if formats == INT8_FORMATS else "float"
         takers = "binary and int8" if format in INT8_FORMATS else "binary"
         raise BitfleetError(
             f"the {format} format is for {takers} models, and this one is {kind}. "

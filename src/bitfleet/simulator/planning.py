@@ -8,6 +8,7 @@ from bitfleet import families
 from bitfleet.data import Shape
 from bitfleet.device_profiles import Budget, DeviceProfile
 from bitfleet.errors import BitfleetError
+from bitfleet.exporter.graph_export import formats_of
 from bitfleet.method_reference import UNADAPTED, method_names
 from bitfleet.model import SearchSpace, Supernet
 from bitfleet.search import Candidate, ImpossibleBudget, Scorer, SearchSettings, check_budget, search
@@ -95,7 +96,7 @@ def run_search(workspace: Workspace, job: SearchJob) -> tuple[Record, bytes]:
     frontier = result.frontier[:: -(-len(result.frontier) // FRONTIER_POINTS)]
     record = {
         "family": family.name,
-        "formats": list(family.formats),
+        "formats": list(formats_of(result.model)),
         "architecture": str(chosen),
         "input_shape": list(chosen.input_shape),
         "latency_origin": families.latency_origin(chosen, job.profile),
