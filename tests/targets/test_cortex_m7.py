@@ -82,6 +82,19 @@ def test_it_adapts_as_the_host_does_in_the_planned_memory(board, model, noisy_fr
     assert data + zeroed <= RAM_BYTES
 
 
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_so_does_an_int8_model_with_the_dsp_instructions(board, int8_tools, seed):
+    model, frames = int8_tools.model_and_shifted_frames(seed)
+    export = CExport(model, DEFAULT_METHOD, RAM_BUDGET)
+    program = board.build(export, "check")
+    (board.folder / "frames.bin").write_bytes(frames.tobytes())
+    printed = board.boot(program)
+    np.testing.assert_array_equal(CheckOutput.parse(printed).logits, export.runtime.run(frames))
+    assert int(re.search(r"stack (\d+)", printed)[1]) <= STACK_BYTES
+    assert b"smlad" in board.run("arm-none-eabi-objdump", "-d", program)
+    assert board.symbols(program)["bf_model_arena"][1] == export.memory["scalar"].arena_bytes
+
+
 def test_the_probes_serial_output_becomes_a_profile(board, model):
     # With the clock tied to the instruction count, the result does not depend on this machine's load.
     printed = board.boot(board.build(CExport(model), "profile"), "-icount", "shift=6")
@@ -89,6 +102,7 @@ def test_the_probes_serial_output_becomes_a_profile(board, model):
     assert profile.kernels == "scalar"
     assert "emulated" in profile.cpu.model
     assert len(checks) >= 10
+    assert profile.provenance_of("int8").origin == "measured"
     assert all(check.predicted_ram_bytes == check.timing.ram_bytes for check in checks)
 
 
