@@ -3,8 +3,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from PIL import Image
+from typer.testing import CliRunner
 
 from bitfleet import families
+from bitfleet.cli.app import app
 from bitfleet.data import Dataset, Split
 from bitfleet.device_profiles.random_networks import random_network
 from bitfleet.errors import BitfleetError
@@ -51,6 +53,28 @@ def test_an_ordinary_models_report_is_cloned(model, photos, few_images):
     device.run(noisy(photos.train.images))
     result = reflux(None, model, [decode_report(device.report_bytes("a"))], photos, RefluxSettings(steps=2))
     assert any("noise" in cause for cause in result.clones[0].causes) and result.clones[0].explained > 0.7
+
+
+def test_the_command_trains_on_labels_where_frames_have_them(model, photos, tmp_path, monkeypatch):
+    seen = Split(photos.held_out.images.transpose(0, 2, 1, 3), photos.held_out.labels)
+    for index, (image, label) in enumerate(zip(seen.images[:90], seen.labels, strict=False)):
+        (folder := tmp_path / "site" / photos.labels[label]).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(image).save(folder / f"{index}.png")
+    families.save_model(model, first := tmp_path / "first.bfm")
+    monkeypatch.setattr("bitfleet.data.load_dataset", lambda *_, **__: photos)
+    monkeypatch.setattr(OrdinaryStudent, "rate", 3e-3)
+    options = ["--model", first, "--frames", tmp_path / "site", "--data", "x", "--out", tmp_path / "next.bfm"]
+    said = (
+        CliRunner()
+        .invoke(app, ["reflux", *map(str, options), "--steps", "40"], catch_exceptions=False)
+        .output
+    )
+    assert "90 labelled frames" in said and "Kept the update" in said and "do not carry over" in said
+    before, after = (
+        np.mean(families.open_runtime(file).run(seen.images[90:]).argmax(1) == seen.labels[90:])
+        for file in (first, tmp_path / "next.bfm")
+    )
+    assert after > max(before + 0.1, 0.8)
 
 
 def test_the_next_supernet_holds_the_next_network(model, photos, clothes_supernet):

@@ -70,6 +70,9 @@ public class Session {
             attempt("no model", () -> new Classifier(bytes));
             for (int number = count / 2; number < count; number++) print("stream", second.step(planes(onHeap, number)));
             second.saveState(state);
+            Frame checked = planes(onHeap, 0);
+            for (String label : second.getLabels()) second.spotCheck(checked, label);
+            attempt("no such class", () -> second.spotCheck(checked, "no such class"));
             second.saveReport(new File("phone.bfr"), "Tel\u00e9fono \ud83d\udcf1");
             second.reset();
             print("grey", second.step(Frame.grey(onHeap, WIDTH, HEIGHT, STRIDE, -270)));

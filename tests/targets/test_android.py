@@ -20,6 +20,7 @@ from bitfleet.exporter.android_export import module_sources
 from bitfleet.exporter.c_export import CExport
 from bitfleet.model import SearchSpace, random_model
 from bitfleet.model.model_file import save_model
+from bitfleet.model.report_file import decode_report, encode_report
 from bitfleet.runtime import Runtime
 
 HERE = Path(__file__).parent
@@ -111,7 +112,10 @@ def test_an_app_gets_the_native_logits_state_and_report(built, fashion, run):
         assert confidence == pytest.approx(softmax(expected).max(), abs=1e-5)
     assert {row[1] for row in stream} == {True, False}
     assert (folder / "camera.bfstate").read_bytes() == native.state_bytes()
-    assert (folder / "phone.bfr").read_bytes() == native.report_bytes("Teléfono 📱")
+    assert sum(native.spot_check(images[0], label) for label in native.labels) == 1
+    report = decode_report((folder / "phone.bfr").read_bytes())
+    assert encode_report(replace(report, written_ms=0)) == native.report_bytes("Teléfono 📱")
+    assert report.written_ms / 1000 == pytest.approx((folder / "phone.bfr").stat().st_mtime, abs=60)
     assert not list(folder.glob(".*.partial"))
     native.reset()
     assert np.array_equal(np.float32(rows[-1][4]), native.step(images[0]))
@@ -125,7 +129,8 @@ def test_an_app_gets_the_native_logits_state_and_report(built, fashion, run):
         "closed": "IllegalStateException",
         "foreign state": "IOException",
         **dict.fromkeys(
-            ["short frame", "negative stride", "odd angle", "no model"], "IllegalArgumentException"
+            ["short frame", "negative stride", "odd angle", "no model", "no such class"],
+            "IllegalArgumentException",
         ),
     }
 

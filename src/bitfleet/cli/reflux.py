@@ -25,7 +25,7 @@ def reflux_command(
     steps: Annotated[int | None, typer.Option(help="Train this many steps instead, repeatably.")] = None,
     frames: Annotated[
         Path | None,
-        typer.Option(help="Unlabelled frames from the devices to train on too: a folder or video."),
+        typer.Option(help="Frames from the field, with or without labels: a folder or video."),
     ] = None,
     form: Annotated[
         str, typer.Option(help="cloned; control, which needs no reports; or paper, which needs --states.")
@@ -45,6 +45,7 @@ def reflux_command(
     from bitfleet.fleet.inbox import read_reports
     from bitfleet.fleet.reflux import RefluxSettings, reflux
     from bitfleet.fleet.reflux.frames import label_frames, labeller
+    from bitfleet.fleet.reflux.site import labelled_frames
     from bitfleet.fleet.reflux.teachers import read_teachers
     from bitfleet.fleet.reflux.text import reflux_lines
     from bitfleet.fleet.status.text import left_out_lines
@@ -55,8 +56,8 @@ def reflux_command(
 
     minutes = DEFAULT_MINUTES if minutes is None and steps is None else minutes
     settings = RefluxSettings(minutes, steps, form.lower(), seed)
-    if settings.form == "cloned" and reports is None:
-        raise BitfleetError("give --reports, the folder of the reports that the devices wrote")
+    if settings.form == "cloned" and reports is None and frames is None:
+        raise BitfleetError("give --reports, the folder of the reports that the devices wrote, or --frames")
     if (settings.form == "paper") != (states is not None):
         raise BitfleetError("--form paper and --states go together")
     if out.suffix.lower() == ".bfs":
@@ -80,7 +81,10 @@ def reflux_command(
     with claim_outputs(kinds, inputs=[model, net_path], overwrite=overwrite) as write:
         dataset = load_dataset(data, first.architecture.input_shape, fit=first.fit, full=True)
         with progress_bar("Labelling frames" if frames else "Starting") as progress:
-            labelled = label_frames(frames, first, labeller(first, net, dataset)) if frames else None
+            site = labelled_frames(frames, first) if frames else None
+            guessed = (
+                label_frames(frames, first, labeller(first, net, dataset)) if frames and not site else None
+            )
             result = reflux(
                 net,
                 first,
@@ -88,14 +92,15 @@ def reflux_command(
                 dataset,
                 settings,
                 lambda stage, share: progress(stage, share, 1),
-                frames=labelled,
+                frames=guessed,
+                site=site,
                 teachers=teachers,
             )
         earlier = [path for path in kinds if path.expanduser().exists() and path.expanduser().stat().st_size]
         if result.kept or not earlier:
             contents = {next_supernet: encode_supernet(result.supernet)} if result.supernet else {}
             write({out: families.encode_model(result.model), **contents})
-    print(*reflux_lines(result, len(labelled.images) if labelled else 0), sep="\n")
+    print(*reflux_lines(result, first), sep="\n")
     if result.kept or not earlier:
         print(f"Wrote {' and '.join(map(str, kinds))}" + ("" if result.kept else ", unchanged"))
     else:

@@ -1,6 +1,5 @@
 """What `bitfleet run` prints for a frame, and the files that it may replace."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,9 +8,9 @@ import numpy as np
 from bitfleet.csv_text import starts_like_formula
 from bitfleet.data import Frame
 from bitfleet.errors import BitfleetError
-from bitfleet.families import AnyRuntime
 from bitfleet.model import report_file as report
 from bitfleet.outputs import FileKind
+from bitfleet.runtime import Runtime
 from bitfleet.runtime.lessons import SavedLessons
 from bitfleet.runtime.native import lib
 from bitfleet.runtime.state_file import read_state
@@ -24,7 +23,7 @@ class Prediction(NamedTuple):
     recognised: str  # "true" or "false", which spreadsheets and data frames read as such
 
 
-def classify(runtime: AnyRuntime, frame: Frame) -> Prediction:
+def classify(runtime: Runtime, frame: Frame) -> Prediction:
     logits = runtime.step(frame.image).astype(np.float64)
     return Prediction(
         f"./{frame.name}" if starts_like_formula(frame.name) else frame.name,
@@ -34,7 +33,7 @@ def classify(runtime: AnyRuntime, frame: Frame) -> Prediction:
     )
 
 
-def state_kind(runtime: AnyRuntime) -> FileKind:
+def state_kind(runtime: Runtime) -> FileKind:
     def is_own(path: Path) -> bool:
         try:
             state = read_state(path)
@@ -46,7 +45,6 @@ def state_kind(runtime: AnyRuntime) -> FileKind:
     return FileKind("a state of this model", is_own)
 
 
-def named_report(runtime: AnyRuntime, path: Path) -> bytes:
+def named_report(runtime: Runtime, path: Path) -> bytes:
     """As `save_report` writes it."""
-    unnamed = report.decode_report(runtime.report_bytes())
-    return report.encode_report(replace(unnamed, device=report.name_from_file(path)))
+    return report.encode_report(report.with_name(report.decode_report(runtime.report_bytes()), path, None))

@@ -59,9 +59,14 @@ class Engine:
         settings: dict[str, Any] = {"trained_blocks": blocks} if follows_ram_budget(self.method) else {}
         return families.open_runtime(model, self.method, lessons=lessons, **settings)
 
+    def look_at(self, frames: Stream) -> None:
+        for chunk in self.fitted_chunks(frames):
+            self.adapter.run(chunk.images)
+
     def teach(self, lessons: Stream) -> None:
-        """Before its first frame."""
+        """Before its stream. It adapts to the frames first, as a camera would have."""
         self.adapter = self._open(self._model, lessons.frames)
+        self.look_at(lessons)
         for chunk in self.fitted_chunks(lessons):
             for image, label in zip(chunk.images, chunk.labels, strict=True):
                 self.adapter.teach(image, self.labels[label])

@@ -25,13 +25,13 @@ def run_device(workspace: Workspace, job: DeviceJob) -> tuple[Record, None]:
     """A device that is taught runs its stream twice, to show what the lessons add."""
     group, device = job.group, Device(job.group, job.number, job.model, job.method)
     stream = workspace.stream(group, job.number, device.engine.input_shape)
-    untaught = device.run(stream)
     if not group.settings.teach:
-        return untaught, None
+        return device.run(stream), None
+    lessons = group.lesson_stream(job.number, workspace.images(group, device.engine.input_shape).learning)
+    device.engine.look_at(lessons)
+    untaught = device.run(stream)
     device = Device(group, job.number, job.model, job.method)
-    device.engine.teach(
-        group.lesson_stream(job.number, workspace.images(group, device.engine.input_shape).learning)
-    )
+    device.engine.teach(lessons)
     record = device.run(stream) | {"untaught_accuracy": untaught["accuracy"]}
     if "accuracy" in record["timeline"]:
         record["timeline"]["untaught_accuracy"] = untaught["timeline"]["accuracy"]

@@ -1,7 +1,8 @@
 """The batches that reflux trains on. Each shows one condition, as a device's statistics describe one."""
 
 import random
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from bitfleet.data import Split
 from bitfleet.fleet.reflux.clones import Clone
 from bitfleet.fleet.reflux.cloning import as_pixels
 from bitfleet.fleet.reflux.effects import apply_effects
+from bitfleet.fleet.reflux.site import joined
 from bitfleet.method_reference import UNADAPTED
 from bitfleet.model import Model
 from bitfleet.runtime import Runtime
@@ -48,10 +50,12 @@ class BatchSampler:
         clones: Sequence[Clone] = (),
         frames: LabelledFrames | None = None,
         teachers: Sequence[Model] = (),
+        site: Split | None = None,
     ) -> None:
         self._source, self._classes, self._flip = source, classes, flip
         self._clones, self._frames, self._teachers = clones, frames, teachers
-        self._rows = np.empty(0, np.int64)  # what is left of this pass over the source
+        self._site = site
+        self._passes: dict[int, Iterator[int]] = {}  # over the source and the site, by their ids
 
     def draw(self, step: int, size: int, rng: random.Random) -> Batch:
         is_clean = step % CLEAN_EVERY == 0
@@ -62,7 +66,9 @@ class BatchSampler:
                 return Batch(
                     self._view(self._frames.images[rows]), torch.tensor(self._frames.targets[rows]), False
                 )
-        batch = self._source[self._next_rows(size, rng)]
+        batch = self._next(self._source, size // 2 if self._site else size, rng)
+        if self._site:
+            batch = joined(batch, self._next(self._site, size - len(batch), rng))
         images, targets = self._view(batch.images), label_targets(torch.tensor(batch.labels), self._classes)
         if self._teachers:
             # Cross-entropy with this sum has the gradient of Eq. 13: the labels' loss plus zeta times the KL.
@@ -74,13 +80,16 @@ class BatchSampler:
         strengths = (clone.strengths * rng.uniform(*STRENGTHS)).clip(-1, 1)
         return Batch(apply_effects(images, list(strengths), rng.getrandbits(48)), targets, False)
 
-    def _next_rows(self, size: int, rng: random.Random) -> NDArray[np.int64]:
-        while len(self._rows) < size:
-            self._rows = np.concatenate(
-                [self._rows, epoch_order(self._source.labels, rng.getrandbits(32), 0)]
-            )
-        rows, self._rows = self._rows[:size], self._rows[size:]
-        return np.sort(rows)
+    def _next(self, split: Split, size: int, rng: random.Random) -> Split:
+        rows = self._passes.setdefault(id(split), _endless_rows(split, rng))
+        return split[np.sort(list(islice(rows, size)))]
 
     def _view(self, images: NDArray[np.uint8]) -> Tensor:
-        return augment(as_batch(images), "shift", self._flip)
+        """A site's few photos need more variety, or they would be learned by heart."""
+        kind = "camera" if self._site else "shift"
+        return augment(as_batch(images), kind, self._flip, 0 if self._clones else 1, bool(self._site))
+
+
+def _endless_rows(split: Split, rng: random.Random) -> Iterator[int]:
+    while True:
+        yield from epoch_order(split.labels, rng.getrandbits(32), 0).tolist()

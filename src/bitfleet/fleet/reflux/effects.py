@@ -126,6 +126,18 @@ def _streaks(images: Tensor, strength: float, random: Generator) -> Tensor:
     )
 
 
+def _vignette(images: Tensor, strength: float, random: Generator) -> Tensor:
+    rows, columns = (torch.linspace(-1, 1, side) ** 2 for side in images.shape[2:])
+    return images * torch.exp(-2.5 * strength * (rows[:, None] + columns))
+
+
+def _banding(images: Tensor, strength: float, random: Generator) -> Tensor:
+    """Bright and dark rows, as a rolling shutter gives under flickering light."""
+    phase, pace = torch.rand(2, len(images), 1, 1, 1, generator=random)
+    rows = torch.linspace(0, 1, images.shape[2])[:, None]
+    return images * (1 + 0.7 * math.sqrt(strength) * torch.sin(2 * math.pi * (phase + (2 + 8 * pace) * rows)))
+
+
 def _ripple(images: Tensor, strength: float, random: Generator) -> Tensor:
     reach = _reach(images)
     offsets = _field(images, 4 * reach, random, 2) * 2 * reach * math.sqrt(strength)
@@ -208,6 +220,7 @@ EFFECTS = (
     Effect("droplets", _droplets),
     Effect("streaks", _streaks),
     Effect("dirt", _dirt),
+    Effect("dark corners", _vignette),
     Effect("ripple", _ripple),
     Effect("scatter", _scatter),
     Effect("blur", _blur, "sharpening"),
@@ -217,6 +230,7 @@ EFFECTS = (
     Effect("strong colour", _saturation, "faded colour", colour_only=True),
     Effect("warm tint", _tint(2, 1, 0.5), "cold tint", colour_only=True),
     Effect("green tint", _tint(0.8, 1.6, 0.8), "purple tint", colour_only=True),
+    Effect("banding", _banding),
     Effect("shot noise", _shot_noise),
     Effect("read noise", _read_noise),
     Effect("grain", _grain, colour_only=True),

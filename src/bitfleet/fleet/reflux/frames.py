@@ -8,12 +8,11 @@ from bitfleet.data import Dataset, load_recording
 from bitfleet.errors import BitfleetError
 from bitfleet.files import StrPath
 from bitfleet.fleet.reflux.batches import LabelledFrames
+from bitfleet.fleet.reflux.site import LEAST_FRAMES, MOST_FRAMES
 from bitfleet.model import Supernet
 from bitfleet.ordinary import OrdinaryModel
 from bitfleet.search.images import divide, reloaded
 
-MOST_FRAMES = 5000
-LEAST_FRAMES = 16
 SETTLING_FRAMES = 200  # that the labeller adapts to before its answers count
 SUREST_SHARE = 0.7  # of each class's frames; taken by class, so that no class is starved
 
@@ -27,8 +26,8 @@ def labeller(model: families.AnyModel, supernet: Supernet | None, dataset: Datas
             return families.prepare(supernet, largest, calibration.images, calibration.labels)
     if not isinstance(model, OrdinaryModel):
         raise BitfleetError(
-            "--frames needs a pretrained network to label them, and this supernet has none; "
-            "`bitfleet train --pretrained mobilenetv4` makes one that has"
+            "--frames without labels needs a pretrained network to label them, and this supernet has "
+            "none; `bitfleet train --pretrained mobilenetv4` makes one that has"
         )
     return model
 
@@ -52,6 +51,6 @@ def label_frames(path: StrPath, model: families.AnyModel, teacher: families.AnyM
     if chosen.sum() < LEAST_FRAMES:
         raise BitfleetError(
             f"only {chosen.sum()} of the {len(rows):,} frames in {path} clearly show a known class; "
-            f"training needs {LEAST_FRAMES}. Collect more, or leave --frames out"
+            f"training needs {LEAST_FRAMES}. Collect more, or label that many"
         )
     return LabelledFrames(own[rows[chosen]], targets[chosen])

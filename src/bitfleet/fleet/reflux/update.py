@@ -18,6 +18,7 @@ from bitfleet.errors import BitfleetError, unknown_name
 from bitfleet.fleet.reflux.batches import BatchSampler, LabelledFrames
 from bitfleet.fleet.reflux.clones import Clone, clone_fleet
 from bitfleet.fleet.reflux.judging import Scores, Validation, rises, stays_clean, verdict
+from bitfleet.fleet.reflux.site import SiteFrames, for_calibration, joined, taught_with
 from bitfleet.fleet.reflux.students import Student, student_of
 from bitfleet.model import Architecture, Model, Supernet
 from bitfleet.model.report_file import Report
@@ -64,6 +65,7 @@ class RefluxResult:
     clones: list[Clone]
     skipped: list[str]
     images: str  # what it was trained on, in words
+    measure: str  # what the scores are, likewise
 
 
 def reflux(
@@ -75,6 +77,7 @@ def reflux(
     progress: Progress | None = None,
     *,
     frames: LabelledFrames | None = None,
+    site: SiteFrames | None = None,
     teachers: Sequence[Model] = (),
     students: Sequence[Architecture] = (),
 ) -> RefluxResult:
@@ -88,6 +91,8 @@ def reflux(
     _check(model, reports, dataset, settings, teachers)
     dataset = align_labels(dataset, model.labels)
     source, images = distillation_images(dataset)
+    images += f" and {len(frames.images):,} model-labelled frames" if frames else ""
+    images += f" and {site}" if site else ""
     sample = source[spread_order(source.labels, 0)[:SAMPLE_IMAGES]]
     with _seeded(settings):
         student = student_of(model, supernet, sample, students)
@@ -101,32 +106,54 @@ def reflux(
         )
         scoring_began = time.monotonic()
         divided = divide(dataset)
-        validation = Validation(divided.scoring, clones)
+        validation = Validation(divided.scoring, clones, site.judging if site else None)
         before = validation.scores(model)
         reason = "the reports show no condition to learn from"
         result = RefluxResult(
-            model, supernet, False, reason, before, before, None, 0, clones, skipped, images
+            model,
+            supernet,
+            False,
+            reason,
+            before,
+            before,
+            None,
+            0,
+            clones,
+            skipped,
+            images,
+            validation.measure,
         )
-        if settings.form == "cloned" and not clones and not frames:
+        if settings.form == "cloned" and not clones and not frames and not site:
             return result
 
         now = time.monotonic()
         left = began + seconds - now - 3 * (now - scoring_began)  # judging the update takes about that long
-        sampler = BatchSampler(source, len(model.labels), _flips(model, supernet), clones, frames, teachers)
+        sampler = BatchSampler(
+            source,
+            len(model.labels),
+            _flips(model, supernet),
+            clones,
+            frames,
+            teachers,
+            site.training if site else None,
+        )
+        calibration = for_calibration(dataset, site.training) if site else dataset
         start = [parameter.detach().clone() for parameter in student.parameters]
         steps = _train(student, sampler, settings, max(left, LEAST_TRAINING_SHARE * seconds), tell)
         for retreat in (1, *RETREATS):
             tell("Judging", 0)
             for parameter, first in zip(student.parameters, start, strict=True):
                 parameter.detach().lerp_(first, 1 - retreat)
-            trained, updated = student.result(dataset)
+            trained, updated = student.result(calibration)
             after = validation.scores(trained)
             if stays_clean(before, after) or not rises(before, after):
                 break
     kept, reason = verdict(before, after)
-    if divided.calibration_is_training:
-        trained = families.with_held_out_margin(trained, divided.scoring)
+    if site or divided.calibration_is_training:
+        unseen = joined(divided.scoring, site.judging) if site else divided.scoring
+        trained = families.with_held_out_margin(trained, unseen)
     trained = replace(trained, metadata=_next_round(model.metadata))
+    trained = taught_with(trained, site) if site else trained
     result = replace(result, kept=kept, reason=reason, after=after, trained=trained, steps=steps)
     if not kept:
         return result
@@ -198,7 +225,8 @@ def _flips(model: families.AnyModel, supernet: Supernet | None) -> bool:
 
 
 def _next_round(metadata: dict[str, Any]) -> dict[str, Any]:
-    return metadata | {"reflux_rounds": metadata.get("reflux_rounds", 0) + 1}
+    kept = {key: value for key, value in metadata.items() if key != "lessons"}
+    return kept | {"reflux_rounds": metadata.get("reflux_rounds", 0) + 1}
 
 
 @contextmanager

@@ -5,14 +5,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from bitfleet.errors import quoted
-from bitfleet.fleet.status.accuracy import (
-    DRIFTED_SHARE,
-    Accuracy,
-    drifted_share,
-    estimated_accuracy,
-    health_of,
-    measured_accuracy,
-)
+from bitfleet.fleet.conditions import is_shifted, object_conditions
+from bitfleet.fleet.status.accuracy import Accuracy, estimated_accuracy, health_of, measured_accuracy
 from bitfleet.model.report_file import LEAST_DISTINCT, Report
 from bitfleet.page.figures import percent, plural
 
@@ -37,6 +31,8 @@ LEAST_FRAMES = 50  # for any verdict
 BLIND_FRAMES = 200  # in a row, dark or frozen
 IDLE_FRAMES, LONGEST_WAIT = 1000, 500_000  # with nothing new. The second is over a day at 5 frames a second
 SILENT_DAYS = 7  # behind the fleet's newest report
+DRIFTED_SHARE = 0.25  # of a device's recognised frames
+SAFELY_SURE = 0.1  # the share of sure frames above the least accuracy, for a device without an estimate
 ONE_CLASS = 0.8  # of the answers
 DOUBTFUL_SHARE = 0.82  # recognised. Three unknown objects in four pass for known ones, so this is high
 UNSURE_SHARE = 0.6
@@ -52,9 +48,9 @@ REMEDIES: dict[Verdict, str] = {
     "drifted": "Clean or refocus the lens. If the weather or the light is the cause, run bitfleet reflux. "
     f"If the site is new, {_TEACH}. To know its accuracy, {_CHECK}.",
     "silent": "Check its power and its link, and collect a new report.",
-    "idle": f"Wait until something passes. If things have passed, check where it points, and {_TEACH}.",
+    "idle": f"Wait until something passes. If things have passed, check the camera, and {_TEACH}.",
     "too early": "Wait, and collect its report again.",
-    "unchecked": f"To know its accuracy, {_CHECK}.",
+    "unchecked": f"To know its accuracy, {_CHECK}. If that is too low, {_TEACH}.",
     "steady": "",
 }
 
@@ -83,9 +79,11 @@ def device_status(
     verdict, cause = next(_findings(report, labels, least_accuracy, days_behind))
     if verdict == "blind":
         accuracy = None
-    elif verdict in ("steady", "drifted", "inaccurate"):
+    elif verdict in ("steady", "drifted", "inaccurate", "unchecked"):
         accuracy = accuracy or estimated_accuracy(report)
-    remedy = REMEDIES[verdict].format(lessons=LESSONS_A_CLASS * report.classes)
+    remedy = REMEDIES["unchecked" if verdict == "steady" and not accuracy else verdict].format(
+        lessons=LESSONS_A_CLASS * report.classes
+    )
     frames, model = report.counts.frames, f"{report.fingerprint:08x}"
     recognised = report.recognised / max(frames, 1)
     return DeviceStatus(report.device, model, verdict, cause, remedy, frames, recognised, *(accuracy or ()))
@@ -103,25 +101,36 @@ def _findings(report: Report, labels: Sequence[str], least: float, days_behind: 
     if days_behind > SILENT_DAYS:
         yield "silent", f"its last report is {days_behind:,.0f} days older than the fleet's newest"
     frames = report.counts.frames
-    if report.since_distinct >= min(
-        max(IDLE_FRAMES if report.health else BLIND_FRAMES, frames / 3), LONGEST_WAIT
-    ):
-        yield "idle", f"nothing new in its last {report.since_distinct:,} of {frames:,} frames"
+    idle = f"nothing new in its last {report.since_distinct:,} of {frames:,} frames"
+    if report.since_distinct >= min(max(IDLE_FRAMES, frames / 3), LONGEST_WAIT):
+        yield "idle", idle
+    if report.since_distinct >= BLIND_FRAMES and not report.health:
+        yield "idle", f"{idle}, and its report cannot tell a dark or hung camera from a still scene"
     if measured and measured.interval[0] >= least:
         yield "steady", ""
     if (distinct := health_of(report).recent.distinct) < LEAST_DISTINCT:
         yield "too early", f"only {distinct:,} of its {plural(frames, 'frame')} showed something new"
     yield from _of_the_answers(report, labels)
-    if (drifted := drifted_share(report)) and drifted >= DRIFTED_SHARE:
+    if (drifted := _drifted_share(report)) and drifted >= DRIFTED_SHARE:
         yield "drifted", f"{percent(drifted, 0)} of what it sees looks unlike the training images"
-    if measured and measured.value < least:
-        yield "unchecked", f"its spot checks are too few to tell whether it reaches {percent(least, 0)}"
+    accuracy, recent = measured or estimated_accuracy(report), health_of(report).recent
+    yield from _too_low(accuracy, least)
+    if accuracy and accuracy.value < least:
+        yield "unchecked", f"its {accuracy.basis} accuracy is below {percent(least, 0)}, but not clearly"
     if drifted is None and not measured:
         if report.method == "prior-norm":
             yield "too early", "none of its conditions has enough frames yet"
         yield "unchecked", f"{report.method} keeps no conditions, so drift cannot be judged"
-    yield from _too_low(None if measured else estimated_accuracy(report), least)
+    if not accuracy and report.knows_sure and recent.distinct_sure < (least + SAFELY_SURE) * distinct:
+        yield "unchecked", f"it is sure of only {percent(recent.distinct_sure / distinct, 0)} of its answers"
     yield "steady", ""
+
+
+def _drifted_share(report: Report) -> float | None:
+    """Of what it recognises. None if the report holds no condition."""
+    conditions = object_conditions(report)
+    total = sum(condition.counts.distinct_recognised for condition in conditions)
+    return sum(c.counts.distinct_recognised for c in conditions if is_shifted(c)) / total if total else None
 
 
 def _of_the_camera(report: Report) -> Iterator[Finding]:

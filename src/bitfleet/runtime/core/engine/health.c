@@ -1,12 +1,10 @@
 #include "engine/health.h"
 
-#include "lessons/lessons.h"
-
 #include <string.h>
 
 enum { GRID = 4, ROWS_A_CELL = 6 };       /* of the coarse picture that the camera is judged by */
 enum { FLAT = 8, DARK = 48, WHITE = 247 }; /* grey levels. A plain backdrop between the last two is no fault */
-enum { RECENT_FRAMES = 1000, RECENT_CHECKS = 256, CHECKS_LAST_FRAMES = 20000 };
+enum { RECENT_FRAMES = 1000, CHECKS_LAST_FRAMES = 20000 };
 
 void bf_plan_health(bf_runtime *runtime) {
     uint64_t words = sizeof(bf_health) / sizeof(uint32_t) + runtime->shape->classes;
@@ -63,27 +61,6 @@ void bf_follow_health(bf_runtime *runtime, const uint8_t *image) {
 /* One lesson after a check is that frame's own correction. More have made it another classifier. */
 int bf_checks_hold(const bf_runtime *runtime) {
     const bf_health *health = runtime->health;
-    return bf_lesson_count(runtime) - health->lessons_at_check <= 1 &&
+    return runtime->lessons->count - health->lessons_at_check <= 1 &&
            health->distinct_since_check < CHECKS_LAST_FRAMES;
-}
-
-static uint32_t find_class(const bf_runtime *runtime, const char *label) {
-    for (uint32_t index = runtime->shape->classes; index < bf_class_count(runtime); index++)
-        if (strcmp(bf_label(runtime, index), label) == 0) return index;
-    return bf_find_known_class(runtime, label);
-}
-
-bf_status bf_spot_check(bf_runtime *runtime, const uint8_t *image, const char *label, float *logits) {
-    uint32_t truth = runtime && label ? find_class(runtime, label) : BF_NOTHING;
-    if (truth == BF_NOTHING) return BF_BAD_ARGUMENT;
-    bf_status status = bf_predict(runtime, image, logits, NULL);
-    if (status != BF_OK) return status;
-    bf_health *health = runtime->health;
-    if (!bf_checks_hold(runtime)) health->checks = health->checks_right = 0;
-    if (health->checks >= RECENT_CHECKS) health->checks /= 2, health->checks_right /= 2;
-    health->checks++;
-    health->checks_right += bf_top_class(logits, bf_class_count(runtime)) == truth;
-    health->distinct_since_check = 0;
-    health->lessons_at_check = bf_lesson_count(runtime);
-    return BF_OK;
 }

@@ -152,6 +152,13 @@ METHOD(void, teach)(JNIEnv *env, jclass type, jlong handle, jbyteArray label) {
         is_refused(env, status);
 }
 
+METHOD(jboolean, spotCheck)(JNIEnv *env, jclass type, jlong handle, jint truth) {
+    classifier *self = from_handle(handle);
+    const char *label = bf_label(self->runtime, (uint32_t)truth);
+    if (is_refused(env, bf_spot_check(self->runtime, self->image, label, self->logits))) return JNI_FALSE;
+    return bf_top_class(self->logits, bf_class_count(self->runtime)) == (uint32_t)truth;
+}
+
 METHOD(jboolean, forget)(JNIEnv *env, jclass type, jlong handle, jbyteArray label) {
     return with_label(env, from_handle(handle)->runtime, NULL, label) == BF_OK;
 }
@@ -183,13 +190,14 @@ METHOD(void, resume)(JNIEnv *env, jclass type, jlong handle, jbyteArray given) {
     free(state);
 }
 
-METHOD(jbyteArray, report)(JNIEnv *env, jclass type, jlong handle, jbyteArray device_name) {
+METHOD(jbyteArray, report)(JNIEnv *env, jclass type, jlong handle, jbyteArray device_name, jlong time) {
     const bf_runtime *runtime = from_handle(handle)->runtime;
     size_t name_bytes, bytes = bf_report_bytes(runtime);
     char *name = from_array(env, device_name, &name_bytes);
     void *report = name ? allocate(env, bytes) : NULL;
     jbyteArray array = NULL;
-    if (report && !is_refused(env, bf_save_report(runtime, name, report, bytes, &bytes)))
+    if (report && !is_refused(env, bf_save_report(runtime, name, report, bytes, &bytes)) &&
+        !is_refused(env, bf_stamp_report(report, bytes, (uint64_t)time)))
         array = to_array(env, report, bytes);
     free(name), free(report);
     return array;

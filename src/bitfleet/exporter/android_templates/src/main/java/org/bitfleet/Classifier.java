@@ -72,6 +72,18 @@ public final class Classifier implements Closeable {
         readLabels();
     }
 
+    /**
+     * Returns whether the answer is this label, which reports count. Pick frames at random. Nothing is learned.
+     *
+     * @throws IllegalArgumentException if no class has this label
+     */
+    public synchronized boolean spotCheck(Frame frame, String label) {
+        int truth = Arrays.asList(labels).indexOf(label);
+        if (truth < 0) throw new IllegalArgumentException("no class is called " + label);
+        convert(frame);
+        return spotCheck(handle, truth);
+    }
+
     /** Takes back the last lesson. Returns false if there is none. */
     public synchronized boolean undoLesson() {
         boolean found = undo(opened());
@@ -124,7 +136,8 @@ public final class Classifier implements Closeable {
 
     /** Writes the report that `bitfleet status` and `bitfleet reflux` read. It holds no image. */
     public synchronized void saveReport(File file, String deviceName) throws IOException {
-        replace(file, report(opened(), (deviceName + '\0').getBytes(StandardCharsets.UTF_8)));
+        replace(file, report(opened(), (deviceName + '\0').getBytes(StandardCharsets.UTF_8),
+                System.currentTimeMillis()));
     }
 
     /** Frees the native memory. */
@@ -199,6 +212,8 @@ public final class Classifier implements Closeable {
 
     private static native void teach(long handle, byte[] label);
 
+    private static native boolean spotCheck(long handle, int truth);
+
     private static native boolean forget(long handle, byte[] label);
 
     private static native boolean undo(long handle);
@@ -211,5 +226,5 @@ public final class Classifier implements Closeable {
 
     private static native void resume(long handle, byte[] state);
 
-    private static native byte[] report(long handle, byte[] deviceName);
+    private static native byte[] report(long handle, byte[] deviceName, long milliseconds);
 }
