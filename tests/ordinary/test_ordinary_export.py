@@ -75,12 +75,14 @@ def test_a_supernets_pretrained_network_is_a_candidate_where_it_can_run(model, s
     pretrained = Pretrained("timm/tiny.in1k", graph_of_any_size(model.network), (40, 24))
     supernet = random_supernet(SearchSpace.for_input((12, 12, 3), 4))
     supernet, board = replace(supernet, pretrained=(pretrained,)), load_profile("raspberry-pi-5")
-    small, large = families.listed_candidates(supernet, board, "prior-norm")
-    assert (str(small), families.parse_architecture(supernet, " Tiny@40")) == ("tiny@24", large)
+    small, *listed = families.listed_candidates(supernet, board, "prior-norm")
+    assert list(map(str, [small, *listed])) == ["tiny-float@24", "tiny@24", "tiny-float@40", "tiny@40"]
+    assert families.parse_architecture(supernet, " Tiny@40") == listed[-1]
     assert not families.listed_candidates(supernet, board, "tent")
-    assert not families.listed_candidates(supernet, load_profile("stm32h747"), "prior-norm")
-    with pytest.raises(BitfleetError, match="Allowed: tiny@24, tiny@40"):
+    assert families.listed_candidates(supernet, load_profile("stm32h747"), "prior-norm") == listed[::2]
+    with pytest.raises(BitfleetError, match=r"Allowed: .*tiny@24"):
         families.parse_architecture(supernet, "tiny@32")
+    assert families.prepare(supernet, listed[0], *source).architecture == listed[0]
     prepared = families.prepare(supernet, small, *source)
     assert prepared.architecture == small
     np.testing.assert_allclose(

@@ -88,6 +88,11 @@ def test_a_tie_goes_to_the_network_that_does_best_at_a_new_site():
     assert chosen_among_both_families(lambda name: 0.89 if "@" in name else 0.9) == "net@96"
 
 
+def test_float_wins_only_where_int8_clearly_loses():
+    assert chosen_among_both_families(lambda name: {"net-float@96": 0.91}.get(name, 0.9)) == "net@96"
+    assert chosen_among_both_families(lambda name: {"net-float@96": 0.9}.get(name, 0.6)) == "net-float@96"
+
+
 def test_a_clear_lead_or_a_high_price_on_cost_is_no_tie():
     assert "@" not in chosen_among_both_families(lambda name: 0.7 if "@" in name else 0.9)
     assert chosen_among_both_families(lambda name: {"net@32": 0.99, "net@64": 0.8}.get(name, 0.6)) == "net@32"

@@ -30,6 +30,11 @@ groups:
 """
 
 
+def float_or_binary(judge, finalists, largest):
+    """All have random weights, so the test decides that the float network wins where it can run."""
+    return next((each for each in finalists if "-float" in str(each.architecture)), finalists[0])
+
+
 @pytest.fixture
 def fleet(tmp_path):
     rng = np.random.default_rng(0)
@@ -52,8 +57,7 @@ def fleet(tmp_path):
 
 
 def test_each_group_streams_at_its_own_models_size(fleet, run_fleet, monkeypatch):
-    # Both networks have random weights, so the test decides that the ordinary one wins where it fits.
-    monkeypatch.setattr(Judge, "winner", lambda self, finalists, favourites: finalists[-1])
+    monkeypatch.setattr(Judge, "winner", float_or_binary)
     results = run_fleet(fleet)
     small, large = results["groups"]
     assert [(group["family"], group["input_shape"]) for group in (small, large)] == [
@@ -72,7 +76,7 @@ def test_each_group_streams_at_its_own_models_size(fleet, run_fleet, monkeypatch
 
 def test_a_group_meets_the_same_weather_whatever_its_models_size(fleet, run_fleet, monkeypatch):
     seen, real = {}, Engine.run
-    monkeypatch.setattr(Judge, "winner", lambda self, finalists, favourites: finalists[-1])
+    monkeypatch.setattr(Judge, "winner", float_or_binary)
     monkeypatch.setattr(
         Engine, "run", lambda self, images: real(self, seen.setdefault(images.shape[1], images))
     )

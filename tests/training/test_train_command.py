@@ -82,7 +82,7 @@ def test_ctrl_c_saves_the_work_and_says_so(bitfleet, monkeypatch):
     assert shares == [0, 0.25, 0.5, 0.5, 0.75]
 
 
-def test_a_pretrained_network_reaches_a_board_and_never_a_microcontroller(bitfleet, local_network):
+def test_a_pretrained_network_reaches_a_board_and_a_microcontroller(bitfleet, local_network):
     options = f"--pretrained {local_network} --pretrained-size 64 --size 8 --epochs 25 --augment shift"
     code, text = bitfleet(f"train --data photos {options} --out net.bfs")
     assert code == 0 and "largest ordinary network" in text
@@ -90,9 +90,9 @@ def test_a_pretrained_network_reaches_a_board_and_never_a_microcontroller(bitfle
     assert [network.sizes for network in supernet.pretrained] == [(32, 64)]
     assert supernet.metadata["training"]["teacher"]["name"] == TINY_NETWORK
 
-    search = f"search --supernet net.bfs --architecture {TINY_NETWORK}@64 --out model.bfm --device"
-    assert bitfleet(f"{search} stm32h747")[0] == 2
-    assert bitfleet(f"{search} raspberry-pi-5")[0] == 0
+    search = f"search --supernet net.bfs --out model.bfm --architecture {TINY_NETWORK}"
+    assert bitfleet(f"{search}-float@64 --device stm32h747")[0] == 2
+    assert bitfleet(f"{search}@64 --device stm32h747")[0] == 0
     runtime = Runtime("model.bfm")
     test = load_dataset("photos", runtime.input_shape).test
     assert (runtime.predict(test.images).argmax(1) == test.labels).all()

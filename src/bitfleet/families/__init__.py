@@ -50,8 +50,10 @@ def family_of(subject: AnyModel | AnyArchitecture) -> Family:
 
 def listed_candidates(supernet: Supernet, profile: DeviceProfile, method: str) -> list[AnyArchitecture]:
     """The candidates that the device could run with `method`, besides the subnets of `supernet.space`."""
-    usable = (family for family in FAMILIES if family.runs_on(profile) and method in family.methods)
-    return [candidate for family in usable for candidate in family.candidates(supernet)]
+    usable = (family for family in FAMILIES if method in family.methods)
+    return [
+        each for family in usable for each in family.candidates(supernet) if family.runs_on(each, profile)
+    ]
 
 
 def parse_architecture(supernet: Supernet, text: str) -> AnyArchitecture:

@@ -26,7 +26,7 @@ class BinaryFamily:
     def candidates(self, supernet: Supernet) -> Sequence[Architecture]:
         return ()  # there are millions, which a tree search walks
 
-    def runs_on(self, profile: DeviceProfile) -> bool:
+    def runs_on(self, architecture: Architecture, profile: DeviceProfile) -> bool:
         return True
 
     def cost(

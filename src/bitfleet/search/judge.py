@@ -59,8 +59,8 @@ class Judge:
     def winner(self, finalists: list[Candidate], largest: Architecture) -> Candidate:
         """Held-out images cannot show how a network does at a new site, so what is known of that breaks ties.
 
-        Pretrained networks come first, by their `prospects`. Among binary subnets the `largest` is expected
-        to be the most accurate, and a narrow lead over it is mostly luck.
+        Pretrained networks come first, by their `prospects`, and int8 before float. Among binary subnets the
+        `largest` is expected to be the most accurate, and a narrow lead over it is mostly luck.
         """
         subnets = [c for c in finalists if isinstance(c.architecture, Architecture)]
         tied = [
@@ -70,7 +70,8 @@ class Judge:
         ]
         if tied:
             best = max(prospects(c.architecture) for c in tied)
-            return self.ranked(c for c in tied if prospects(c.architecture) >= LIKE_PROSPECTS * best)[0]
+            alike = self.ranked(c for c in tied if prospects(c.architecture) >= LIKE_PROSPECTS * best)
+            return next((c for c in alike if getattr(c.architecture, "int8", None)), alike[0])
         favourites = [c for c in subnets if c.architecture == largest]
         return self.ranked(c for c in subnets if all(c is f or self._leads(c, f) for f in favourites))[0]
 

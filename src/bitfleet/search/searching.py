@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from bitfleet.device_profiles import Budget, Cost, DeviceProfile
 from bitfleet.families import AnyArchitecture, AnyModel, listed_candidates
+from bitfleet.families.pretrained import FLOAT
 from bitfleet.method_reference import DEFAULT_METHOD
 from bitfleet.model import Architecture
 from bitfleet.search.budget_check import check_architecture, fastest_fitting
@@ -82,6 +83,9 @@ def search(
     by_network: dict[str, list[AnyArchitecture]] = {}
     for entrant in reversed(listed):
         by_network.setdefault(_network_name(entrant), []).append(entrant)
+    in_float = {
+        name: by_network.pop(name + FLOAT)[:1] for name in list(by_network) if name + FLOAT in by_network
+    }
     total = settings.simulations + settings.finalists + len(by_network) + 1
 
     first = warm_start(space, meter.fits) if settings.warm_start else []
@@ -99,10 +103,11 @@ def search(
     for entrant in [*list(leaders)[: settings.finalists], *(sizes[0] for sizes in by_network.values())]:
         finalists.append(judge.full(entrant))
         report(settings.simulations + len(finalists), total)
-    # Smaller inputs seldom win, so they are tried for the best network alone, and while they gain.
+    # Float and smaller inputs seldom win, so only the best network is tried in them.
     if networks := judge.ranked(c for c in finalists if c.architecture in listed):
-        before = networks[0]
-        for entrant in by_network[_network_name(before.architecture)][1:]:
+        before, name = networks[0], _network_name(networks[0].architecture)
+        finalists += map(judge.full, in_float.get(name, []))
+        for entrant in by_network[name][1:]:
             finalists.append(judge.full(entrant))
             if finalists[-1].reward <= before.reward:
                 break

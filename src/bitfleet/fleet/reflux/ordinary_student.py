@@ -59,8 +59,7 @@ class OrdinaryStudent:
 
     def result(self, dataset: Dataset) -> tuple[families.AnyModel, Supernet | None]:
         old, network, supernet = self._model, self._net.network(), self._supernet
-        if supernet and old.architecture in families.ORDINARY.candidates(supernet):
-            before = holder_of(supernet, old.architecture)
+        if supernet and (before := holder_of(supernet, old.architecture)):
             after = replace(before, onnx=graph_of_any_size(network))
             supernet = replace(
                 supernet, pretrained=tuple(after if own is before else own for own in supernet.pretrained)
