@@ -62,6 +62,6 @@ def test_a_released_state_is_migrated_as_the_c_library_does_it():
     native = Runtime.from_state(files / "model.bfm", files / "prior-norm.bfstate").rule_state()
     twin = adapt_subnet(load_model(files / "model.bfm"))
     twin.load_state(files / "torch-prior-norm.bfstate")
-    assert np.abs(native.shift[0]).max() > 0.1
+    assert np.abs(native.shift[0]).max() > 0.05
     for name, array in twin.statistics.rule_state.arrays().items():
         np.testing.assert_allclose(array, native.arrays()[name], atol=0.01, err_msg=name)

@@ -12,7 +12,6 @@ from bitfleet.device_profiles import load_profile
 from bitfleet.device_profiles.profile_file import profile_text
 from bitfleet.model import load_supernet
 from bitfleet.model.model_file import load_model
-from bitfleet.model.prior_rule import rule_tables
 from bitfleet.simulator.loaded_fleet import load_fleet
 
 FILES = Path(__file__).with_name("version-1")
@@ -20,15 +19,13 @@ MODEL = FILES / "model.bfm"
 REFERENCE = dict(np.load(FILES / "reference.npz"))
 SETTINGS = json.loads((FILES / "settings.json").read_text())
 TORCH_METHODS = sorted(path.stem.removeprefix("torch-") for path in FILES.glob("torch-*.bfstate"))
-ON_PRIOR_NORM = ("prior-norm", "tent", "lora", "ebar")
 UNCHANGED_RULES = [name for name in SETTINGS if name == "source" or name.endswith("ema-norm")]
 
 
 def assert_remembers(predicted, name):
     """A migrated state may round otherwise, but must be far nearer to what it learned than to the start."""
     learned, unadapted = REFERENCE[f"{name} predicts"], REFERENCE["source predicts"]
-    share = 0.99 if name.removeprefix("torch-") in ON_PRIOR_NORM else 0.5
-    assert np.abs(predicted - learned).mean() <= share * np.abs(unadapted - learned).mean() + 1e-4
+    assert np.abs(predicted - learned).mean() <= np.abs(unadapted - learned).mean() / 2 + 1e-4
 
 
 def test_the_model_gives_the_same_bits():
@@ -53,19 +50,18 @@ def test_a_state_keeps_its_settings_and_what_it_learned(name):
     np.testing.assert_array_equal(saved_again.predict(REFERENCE["later"]), predicted)
 
 
-@pytest.mark.parametrize("name", ON_PRIOR_NORM[:2])
-def test_the_running_average_becomes_a_condition(name):
-    runtime = Runtime.from_state(MODEL, FILES / f"{name}.bfstate")
-    norms = runtime.model.norms
-    channels = sum(len(norm.mean) for norm in norms)
-    saved = np.frombuffer((FILES / f"{name}.bfstate").read_bytes(), "<f4")[-5 * channels - 4 : -channels - 4]
-    is_even = np.concatenate([np.full(len(norm.mean), index % 2 == 0) for index, norm in enumerate(norms)])
-    observed, observed_square, expected, expected_square = saved.reshape(4, channels)[:, is_even]
-    state, tables = runtime.rule_state(), rule_tables(runtime.model)
-    undone = tables.mean + (observed - tables.mean - state.shift[0] * tables.deviation) / state.stretch[0]
-    np.testing.assert_allclose((undone - expected) / tables.deviation, 0, atol=1e-3)
-    ratio = (observed_square - observed**2) / (expected_square - expected**2)
-    np.testing.assert_allclose(state.stretch[0] ** 2, ratio, rtol=0.03)
+def test_the_norms_that_no_longer_adapt_return_to_the_sources_statistics():
+    runtime = Runtime.from_state(MODEL, FILES / "prior-norm.bfstate")
+
+    def distance():
+        pairs = zip(runtime.adapted_model().norms[1::2], runtime.model.norms[1::2], strict=True)
+        return sum(np.abs(now.mean - source.mean).sum() for now, source in pairs)
+
+    at_first = distance()
+    runtime.run(np.tile(REFERENCE["seen"], (10, 1, 1, 1)))
+    assert distance() < at_first / 5
+    runtime.reset()
+    assert distance() == 0
 
 
 @pytest.mark.parametrize("name", UNCHANGED_RULES)

@@ -11,13 +11,18 @@ bf_norm bf_current_norm(const bf_runtime *runtime, int norm) {
     int is_adapted =
         overrides->mean && norm < runtime->observed_norms && !(norm % 2 && runtime->skips_odd_norms);
     int observed = bf_observed_start(runtime, norm);
-    return (bf_norm){
+    bf_norm current = {
         .gamma = trained_start >= 0 ? overrides->gamma + trained_start : model->gamma + start,
         .beta = trained_start >= 0 ? overrides->beta + trained_start : model->beta + start,
         .mean = is_adapted ? overrides->mean + observed : model->mean + start,
         .variance = is_adapted ? overrides->variance + observed : model->variance + start,
         .channels = bf_norm_start(runtime, norm + 1) - start,
     };
+    if (overrides->odd_mean && norm % 2 && norm < runtime->observed_norms) {
+        current.mean = overrides->odd_mean + bf_norm_start(runtime, norm - 1) / 2;
+        current.variance = overrides->odd_variance + bf_norm_start(runtime, norm - 1) / 2;
+    }
+    return current;
 }
 
 BF_ALWAYS_INLINE void fold(bf_runtime *runtime, int norm, bf_norm parameters) {

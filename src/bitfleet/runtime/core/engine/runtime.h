@@ -25,6 +25,7 @@ typedef struct bf_tensors {
 /* What a method puts in place of the model's own values. Its `plan` sets these once. */
 typedef struct bf_overrides {
     float *mean, *variance; /* of the observed norms, at bf_observed_start; may be NULL */
+    float *odd_mean, *odd_variance; /* of the skipped odd norms, at their taps' places; may be NULL */
     float *gamma, *beta; /* of the last `trained_channels` channels */
     int trained_channels;
     float *adapter_up, *adapter_down; /* NULL: the head has no adapter term */

@@ -1,10 +1,9 @@
-/* prior-norm's state: its memory, its start, and what becomes of a version-1 state. */
+/* prior-norm as a method: its memory, and its start. */
 #include "methods/prior_learning.h"
 #include "methods/prior_routing.h"
+#include "methods/prior_version_1.h"
 
 enum { K = BF_RULE_CONDITIONS, D = BF_RULE_SIGNATURE };
-/* Version 1 kept one running average, of about this many frames. */
-#define VERSION_1_FRAMES 160.0f
 
 static float *reserve(bf_runtime *runtime, const char *name, uint64_t count, bf_state_kind kind) {
     return bf_reserve_state(runtime, name, 2, BF_ADAPTATION_STATE, count, kind);
@@ -36,6 +35,10 @@ static bf_status plan(bf_runtime *runtime) {
     self->stretch = reserve_fixed(runtime, "prior.stretch", K * channels);
     self->scene = reserve_fixed(runtime, "prior.scene", channels);
     self->backdrop = reserve_fixed(runtime, "prior.backdrop", channels);
+    if (runtime->shape->is_version_1) {
+        runtime->overrides.odd_mean = reserve(runtime, "prior.odd_mean", channels, BF_FINITE);
+        runtime->overrides.odd_variance = reserve(runtime, "prior.odd_variance", channels, BF_NOT_NEGATIVE);
+    }
     runtime->recognition.conditions =
         bf_reserve_state_integers(runtime, "tally.conditions", 1, BF_BUFFERS, K * BF_COUNTS, UINT32_MAX);
     self->class_distances = reserve_scratch(runtime, classes);
@@ -53,6 +56,7 @@ static void reset(bf_runtime *runtime) {
     for (size_t k = 0; k < K; k++)
         memcpy(self->shares + k * classes, runtime->recognition.class_shares, classes * sizeof(float));
     self->recent[0] = 1;
+    if (runtime->shape->is_version_1) bf_relax_odd_norms(runtime, 1);
 }
 
 static float class_distance(bf_runtime *runtime, uint32_t label) {
@@ -69,63 +73,9 @@ static void restore(bf_runtime *runtime) {
     bf_clear_corrections(runtime);
 }
 
-enum { OBSERVED_MEAN, OBSERVED_SQUARE, EXPECTED_MEAN, EXPECTED_SQUARE, AVERAGES };
-
-static float whitened_variance(float mean, float square, float precision) {
-    return bf_clamp((square - mean * mean) * precision, 0, BF_RULE_LIMIT * BF_RULE_LIMIT);
-}
-
-/* Sets one tap's shift and stretch in the first condition, and returns their share of its size. */
-static float migrate_tap(bf_runtime *runtime, const bf_saved_part *const parts[AVERAGES], int tap) {
-    const bf_prior *self = bf_prior_of(runtime);
-    const bf_taps *taps = &runtime->taps;
-    int start = bf_tap_start(runtime, tap);
-    float size = 0;
-    for (int c = start; c < bf_tap_start(runtime, tap + 1); c++) {
-        int stored = start + c; /* among all norms' channels */
-        float mean = runtime->model.mean[stored], old[AVERAGES];
-        float precision = 1 / (runtime->model.variance[stored] + BF_NORM_EPSILON);
-        for (int i = 0; i < AVERAGES; i++)
-            memcpy(old + i, parts[i]->data + (size_t)stored * sizeof(float), sizeof(float));
-        float observed = whitened_variance(old[OBSERVED_MEAN], old[OBSERVED_SQUARE], precision);
-        float expected = whitened_variance(old[EXPECTED_MEAN], old[EXPECTED_SQUARE], precision);
-        float stretch = sqrtf((observed + BF_RULE_VARIANCE_FLOOR) / (expected + BF_RULE_VARIANCE_FLOOR));
-        float shift = old[OBSERVED_MEAN] - mean - stretch * (old[EXPECTED_MEAN] - mean);
-        self->shift[c] = bf_to_fixed(shift * sqrtf(precision));
-        self->stretch[c] = bf_to_fixed(stretch);
-        size += bf_shift_size(bf_from_fixed(self->shift[c]), bf_from_fixed(self->stretch[c]), taps->weight[c]);
-        /* The average frame stands for the condition's centre. Its means vary less than all pixels do. */
-        taps->mean[c] = old[OBSERVED_MEAN];
-        taps->variance[c] = old[OBSERVED_SQUARE] - runtime->model.spread[stored];
-    }
-    bf_whiten_tap(runtime, tap, taps->mean + start, taps->variance + start);
-    return size / (float)taps->channels;
-}
-
-/* Version 1's averages become the first condition. They corrected every frame, as full variety does. */
-static void migrate(bf_runtime *runtime, const bf_saved *saved) {
-    static const char *const NAMES[AVERAGES] = {"prior.observed_mean", "prior.observed_square",
-                                                "prior.expected_mean", "prior.expected_square"};
-    const bf_prior *self = bf_prior_of(runtime);
-    const bf_saved_part *parts[AVERAGES];
-    const bf_saved_part *shares = bf_find_saved(saved, "prior.shares");
-    uint32_t classes = runtime->shape->classes;
-    if (!runtime->shape->is_version_1 || !shares || shares->bytes != classes * sizeof(float)) return;
-    for (int i = 0; i < AVERAGES; i++) {
-        parts[i] = bf_find_saved(saved, NAMES[i]);
-        if (!parts[i] || parts[i]->bytes != 2 * (size_t)runtime->taps.channels * sizeof(float)) return;
-    }
-    for (int tap = 0; tap < runtime->taps.count; tap++) self->size[0] += migrate_tap(runtime, parts, tap);
-    bf_find_signature(runtime);
-    memcpy(self->centre, self->signature, D * sizeof(float));
-    self->frames[0] = VERSION_1_FRAMES;
-    self->change[0] = runtime->recognition.thresholds.all_classes_variety;
-    self->change[1] = 1;
-    /* Its shares started at 0, and these start at the source's. */
-    float rest = 1;
-    memcpy(self->shares, shares->data, shares->bytes);
-    for (uint32_t label = 0; label < classes; label++) rest -= self->shares[label] = bf_clamp(self->shares[label], 0, 1);
-    for (uint32_t label = 0; label < classes; label++) self->shares[label] += rest / (float)classes;
+static void update(bf_runtime *runtime, const float *logits) {
+    bf_learn_frame(runtime, logits);
+    if (runtime->shape->is_version_1) bf_relax_odd_norms(runtime, runtime->verdict.weight * runtime->config.settings.rate);
 }
 
 const bf_method bf_prior_norm = {
@@ -133,8 +83,8 @@ const bf_method bf_prior_norm = {
     .suits_any_body = 1,
     .plan = plan,
     .reset = reset,
-    .migrate = migrate,
+    .migrate = bf_migrate_version_1,
     .restore = restore,
     .step = bf_observe_and_update,
-    .update = bf_learn_frame,
+    .update = update,
 };
