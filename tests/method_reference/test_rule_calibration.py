@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
 
+from bitfleet.data import load_dataset
 from bitfleet.method_reference.calibration import Measured, calibrate_rule
+from bitfleet.method_reference.damping import with_damping
 from bitfleet.method_reference.prior_norm import presence, signature_of
 from bitfleet.method_reference.synthetic import empty_scenes
 from bitfleet.method_reference.tables import Moments
@@ -22,3 +24,16 @@ def test_source_images_count_as_present_even_where_the_classes_are_surfaces(coun
     frames = tables.whitened(Moments(*measure(images)[:2]))
     assert np.mean(presence(tables, frames) > 0) >= 0.97
     assert np.isfinite(signature_of(tables, frames)).all() and tables.deviation.min() > 0
+
+
+@pytest.mark.parametrize(("helps", "damping"), [(True, 0), (False, 1)])
+def test_the_damping_follows_what_correcting_does_to_the_logits(helps, damping):
+    def corrected(images, mapping=None):
+        """The second logit is an error, which falls or rises with the later tensor's correction."""
+        amount = np.abs(np.log(mapping[0][8:])).mean() if mapping else 0
+        error = np.exp(-amount) if helps and mapping else amount
+        return Measured(*measure(images)[:2], np.tile(np.float32([9, error, 0]), (len(images), 1)))
+
+    images = np.asarray(load_dataset("fashion-mnist").held_out.images[:100])
+    tables = calibrate_rule(corrected, (8, 9), images, np.zeros(100, int))
+    assert with_damping(tables, corrected, images).recogniser.later_damping == damping

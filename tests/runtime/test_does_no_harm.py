@@ -1,6 +1,7 @@
 """prior-norm on held-out images, in the streams that a camera may see."""
 
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ from bitfleet.data import CLEAN, VALIDATION_CORRUPTIONS, Schedule, Split, Stream
 from bitfleet.data.backdrops import drawn_objects, with_noise
 from bitfleet.data.scene import Content, Scene
 from bitfleet.model import load_supernet
-from bitfleet.runtime import Runtime
+from bitfleet.runtime import Runtime, calibrate
 from bitfleet.search import deployable_model
 from bitfleet.search.images import divide
 
@@ -196,3 +197,26 @@ def test_a_long_stream_ends_within_a_point_of_the_torch_reference(trained, day, 
     frames = stream(day, VALIDATION_CORRUPTIONS, 1200)
     reference = np.asarray(adapt_subnet(trained, method).run(frames.images)).argmax(1) == frames.labels
     assert accuracy(Runtime(trained, method), frames) == pytest.approx(100 * reference.mean(), abs=1)
+
+
+def test_a_slow_video_adapts(trained, night):
+    """Each frame is 19 parts in 20 the one before."""
+    blend = np.linspace(0, 1, 20, endpoint=False)[:, None, None, None]
+    video = np.concatenate([(1 - blend) * a + blend * b for a, b in pairwise(night.images[:150])])
+    runtime = Runtime(trained)
+    runtime.run(video.round().astype(np.uint8))
+    assert runtime.tally().totals[1] >= 150
+    assert frozen_accuracy(runtime, night[200:]) >= frozen_accuracy(Runtime(trained), night[200:]) + 4
+
+
+@pytest.mark.slow
+def test_objects_at_another_site_are_recognised(test_data):
+    """Shop photos have a white backdrop, which those of the other site lack."""
+    supernet, shape = load_supernet("cifar10"), (32, 32, 3)
+    shop, site = (
+        load_dataset(test_data / "sites/office" / name, shape).train for name in ("train", "caltech")
+    )
+    model = calibrate(supernet.extract(supernet.space.smallest()), shop.images, shop.labels)
+    recognised = np.empty(len(site), bool)
+    Runtime(model).run(site.images, recognised=recognised)
+    assert recognised.mean() >= 0.9

@@ -18,7 +18,7 @@ from bitfleet.adaptation.statistics_method import StatisticsMethod
 from bitfleet.errors import BitfleetError
 from bitfleet.method_reference import prior_norm as rule
 from bitfleet.method_reference.constants import RULE
-from bitfleet.method_reference.tables import Moments, RuleTables
+from bitfleet.method_reference.tables import DAMPINGS, Moments, RuleTables
 
 
 class PriorStatistics(Statistics):
@@ -78,6 +78,10 @@ class PriorStatistics(Statistics):
             scores = logits[0].detach().cpu().numpy()
             self.verdict = rule.learn(self.tables, self.rule_state, moments, scores, self.settings.rate)
             self.saw_something = bool(rule.presence(self.tables, moments) > 0)
+            # Only a state of the first release has moved these.
+            share = self.settings.rate * self.verdict.distinct
+            self.track("statistics.mean", self.network.source_mean, share)
+            self.track("statistics.variance", self.network.source_variance, share)
 
     def constant_bytes(self) -> int:
         return 0 if self._saves_tables else sum(array.nbytes for array in _arrays(self.tables).values())
@@ -107,20 +111,19 @@ class PriorStatistics(Statistics):
         """Each image takes the correction of its own condition, which the first tensor tells."""
         tables = self.tables
         signatures = rule.signature_of(tables, tables.whitened(moments))
-        corrections = [
-            rule.correction(tables, self.rule_state, each, self.settings.rate) for each in signatures
-        ]
+        corrections = [rule.correction(tables, self.rule_state, each) for each in signatures]
         shift, stretch = np.array(corrections, np.float32).swapaxes(0, 1)
         if not shift.any() and (stretch == 1).all():
             return None
-        offset = tables.mean - (tables.mean + shift * tables.deviation) / stretch
-        return torch.from_numpy(np.stack([1 / stretch, offset])).to(self.network.device)
+        return torch.from_numpy(np.stack(tables.mapping(shift, stretch))).to(self.network.device)
 
 
 def _arrays(tables: RuleTables) -> dict[str, Any]:
     parts = ((part, field.name) for part in (tables, tables.recogniser) for field in fields(part))
     return {
-        name: np.asarray(getattr(part, name)) for part, name in parts if name not in ("widths", "recogniser")
+        name: np.asarray(getattr(part, name))
+        for part, name in parts
+        if name not in ("widths", "recogniser", *DAMPINGS)
     }
 
 

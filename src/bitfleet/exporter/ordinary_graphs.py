@@ -7,7 +7,6 @@ from bitfleet.exporter.prior_norm import PriorNorm
 from bitfleet.exporter.recognition import FrameMoments
 from bitfleet.graphs.graph import Tensor
 from bitfleet.graphs.replay import add_network, sampled
-from bitfleet.method_reference.constants import RULE
 from bitfleet.method_reference.prior_norm import State
 from bitfleet.ordinary.model import OrdinaryModel
 
@@ -32,7 +31,7 @@ def add_adaptive_classifier(
 ) -> PriorNorm:
     """From `image` and `state` to `logits`, `state_next` and `recognised`."""
     image = graph.image_input("image", model.network.input_shape)
-    rule = PriorNorm(graph, model.tables, rate, start, most=RULE.ORDINARY_SHARE)
+    rule = PriorNorm(graph, model.tables, rate, start)
 
     def mapped(index: int, x: Tensor) -> Tensor:
         return rule.observe(index, sampled(graph, x))(x)

@@ -20,8 +20,8 @@ from bitfleet.exporter.recognition import FrameMoments
 from bitfleet.graphs.graph import Affine, Graph, Tensor
 from bitfleet.method_reference import DEFAULT_METHOD
 from bitfleet.method_reference.constants import RULE
-from bitfleet.method_reference.prior_norm import State
-from bitfleet.method_reference.tables import RuleTables
+from bitfleet.method_reference.prior_norm import State, undamped
+from bitfleet.method_reference.tables import DAMPINGS, RuleTables
 
 _PIXEL_SLACK = 1 / 255  # resizing in floats can overshoot 0..1 by its rounding
 _BELOW_ANY_LOGIT = -1e4
@@ -38,10 +38,9 @@ class PriorNorm:
         rate: float = RULE.RATE,
         start: State | None = None,
         after: Affine = _UNCHANGED,
-        most: float = 1,
     ) -> None:
         self._graph, self._tables, self._rate, self._after = graph, tables, rate, after
-        self._known, self._most = tables.recogniser, most
+        self._known = tables.recogniser
         self._frame = FrameMoments(graph, tables)
         self.layout = StateLayout.of(tables)
         self._given = graph.vector_input("state", self.layout.size)
@@ -107,12 +106,19 @@ class PriorNorm:
         ratio = explained / graph.combine("maximum", row["size"], explained)
         return (1.0 - ratio * ratio) * graph.ramp(self._routing.frames, 0, RULE.RECENT_FRAMES)
 
+    def _undamped(self) -> Tensor:
+        graph, tables, width = self._graph, self._tables, self._tables.widths[0]
+        is_noisy = graph.above(graph.channel_mean(graph.slice(self._row["stretch"], 0, width)), 0.0)
+        faint, noisy = (undamped(tables, np.full_like(tables.mean, stretch)) for stretch in (0, 2))
+        return graph.dense(is_noisy, (noisy - faint)[:, None], faint)
+
     def _correction(self) -> list[Affine]:
         graph, tables, centre, mixed = self._graph, self._tables, self._routing.centre, self._variety()
         evidence = mixed + graph.total(centre * centre, 1 / (RULE.SIGNATURE * RULE.STRONG_CONDITION))
         nearness = (self._routing.signature - centre * 0.5) * centre
         fit = graph.total(nearness, RULE.FIT_SLOPE / RULE.SIGNATURE, 1.0)
-        share = self._trust(mixed) * graph.clip(evidence, 0, 1) * graph.clip(fit, 0, 1) * self._most
+        share = self._trust(mixed) * graph.clip(evidence, 0, 1) * graph.clip(fit, 0, 1)
+        share = self._undamped() * share if any(getattr(self._known, name) for name in DAMPINGS) else share
         shift = self._row["shift"] * (share * graph.total(mixed, RULE.CAUTION, 1 - RULE.CAUTION))
         scale = self._after.scale / (self._row["stretch"] * share + 1.0)
         source_mean = tables.mean * self._after.scale + self._after.shift

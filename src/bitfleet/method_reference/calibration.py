@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bitfleet.method_reference.constants import RULE
-from bitfleet.method_reference.synthetic import Images, degraded, empty_scenes, resaturated
+from bitfleet.method_reference.synthetic import Images, degraded, empty_scenes, resaturated, restaged
 from bitfleet.method_reference.tables import Floats, Moments, Recogniser, RuleTables, log_variance
 
 Labels = NDArray[np.int64]
@@ -16,14 +17,15 @@ Labels = NDArray[np.int64]
 EXAMPLES = 1200  # objects that teach the recogniser, and as many empty scenes
 EXAMPLES_WHEN_LARGE = 400
 EXAMPLE_PIXELS = 2**22  # in all, between those two counts
+EXAMPLE_SHARES = (2 / 9, 4 / 9, 1 / 6)  # as they are, degraded, and restaged; the rest are both
 EXAMPLES_AN_IMAGE, LEAST_EXAMPLES = 4, 48
 RECOLOURED_IMAGES = 200
 BATCH_PIXELS = 2**17
 PRESENCE_CHANNELS = 640  # the leading ones; later ones add nothing, and hold the class
-PRESENCE_PULL = 0.004  # of its weights towards 0, for each example
+PRESENCE_PULL = 0.03  # of its weights towards 0, for each example
 FITTING_STEPS = 100
 UNFAMILIAR_SHARE = 0.015  # of the examples of objects, most of them degraded
-LEAST_LOG_ODDS = 0.6  # for an object; above 0, because a camera sees more empty scenes than objects
+LEAST_LOG_ODDS = 0.3  # for an object; above 0, because a camera sees more empty scenes than objects
 FAINT_SHARE = 0.02  # of the source images may pass for empty scenes, at most
 LEAST_MISTAKES = 10  # to fit the sure margin on
 LEAST_VARIETY_GAIN = 1.3  # of all classes over one
@@ -118,7 +120,8 @@ def fit_recogniser(
     is_object = np.arange(len(variances)) < len(rows)
     weights, bias = _logistic_regression(log_variance(variances.clip(0, RULE.LIMIT**2)), is_object)
     # Where the classes are surfaces themselves, such as tiles or cloth, source images must still count.
-    faint = np.quantile(log_variance(clean.variance[:, :used]) @ weights + bias, FAINT_SHARE, method="lower")
+    odds = log_variance(clean.variance[:, :used]) @ weights + bias
+    faint = np.quantile(odds, FAINT_SHARE, method="lower")
     cut = min(LEAST_LOG_ODDS, faint - 1e-3)
 
     leads = objects.logits.max(1) - objects.logits.mean(1)
@@ -155,13 +158,16 @@ def _joined(parts: Sequence[Measured]) -> Measured:
 def _examples(
     measure: Measure, images: Images, source: Measured
 ) -> tuple[Measured, Measured, NDArray[np.intp]]:
-    """Objects, two thirds of them degraded; empty scenes, half of them degraded; and the objects' rows."""
+    """Objects, most of them degraded or restaged; empty scenes, half of them degraded; the objects' rows."""
     rng, shape = np.random.default_rng(0), images.shape[1:]
     most = int(np.clip(EXAMPLE_PIXELS // (shape[0] * shape[1]), EXAMPLES_WHEN_LARGE, EXAMPLES))
     count = int(np.clip(EXAMPLES_AN_IMAGE * len(images), LEAST_EXAMPLES, most))
     rows = np.resize(rng.permutation(len(images)), count)
-    objects = [Measured(*(array[rows[: count // 3]] for array in source))]
-    objects += [measure(degraded(images[batch], rng)) for batch in _batches(rows[count // 3 :], images)]
+    clean, poor, elsewhere, both = np.split(rows, (count * np.cumsum(EXAMPLE_SHARES)).astype(int))
+    objects = [Measured(*(array[clean] for array in source))]
+    for part, changes in (poor, [degraded]), (elsewhere, [restaged]), (both, [restaged, degraded]):
+        for batch in _batches(part, images):
+            objects.append(measure(reduce(lambda shown, change: change(shown, rng), changes, images[batch])))
     empties = []
     for batch in _batches(rows, images):
         scenes = empty_scenes((len(batch), *shape), rng)

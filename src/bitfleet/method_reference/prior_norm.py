@@ -100,17 +100,27 @@ def trust(tables: RuleTables, state: State, k: int) -> float:
     return float(settled * (1 - (explained / max(state.size[k], explained)) ** 2))
 
 
-def correction(
-    tables: RuleTables, state: State, signature: Floats, rate: float = RULE.RATE, most: float = 1
-) -> tuple[Floats, Floats]:
-    """The shift and stretch [C] to undo in a frame with this signature: at `most` that share of all."""
+def is_noisy(tables: RuleTables, stretch: Floats) -> bool:
+    """Noise adds variance to the first tensor. Blur, haze and darkness take some away."""
+    return bool(stretch[: tables.widths[0]].mean() > 1)
+
+
+def undamped(tables: RuleTables, stretch: Floats) -> Floats:
+    """[C]: the most that is undone of a condition with this stretch."""
+    known, width = tables.recogniser, tables.widths[0]
+    first = known.noisy_damping if is_noisy(tables, stretch) else known.faint_damping
+    return 1 - np.array([first, known.later_damping], np.float32).repeat([width, len(stretch) - width])
+
+
+def correction(tables: RuleTables, state: State, signature: Floats) -> tuple[Floats, Floats]:
+    """The shift and stretch [C] to undo in a frame with this signature."""
     k = nearest_condition(state, signature)
     centre, mixed = state.centre[k], variety(tables, state, k)
     # Without mixed classes, only a strong change in the signature shows that the camera is the cause.
     evidence = min(mixed + (centre**2).mean() / RULE.STRONG_CONDITION, 1)
     # The source's centre is 0, so a frame that lies nearer to that keeps the source's statistics.
     fit = np.clip(1 + RULE.FIT_SLOPE * ((signature - centre / 2) * centre).mean(), 0, 1)
-    share = most * trust(tables, state, k) * float(evidence * fit)
+    share = undamped(tables, state.stretch[k]) * float(trust(tables, state, k) * evidence * fit)
     return share * (1 - RULE.CAUTION * (1 - mixed)) * state.shift[k], 1 + share * (state.stretch[k] - 1)
 
 
@@ -133,7 +143,10 @@ def learn(
         _count(state, k)
         state.centre[k] += step * (signature - state.centre[k])
         state.shares[k] += step * ((np.arange(len(logits)) == top) - state.shares[k])
-        _follow_moments(tables, state, k, frame, top, step)
+        state.shift[k], state.stretch[k] = followed(
+            tables, state.shift[k], state.stretch[k], frame, top, step
+        )
+        state.size[k] = size_of(tables, state.shift[k], state.stretch[k])
         _follow_change(tables, state, k, frame.mean, logits, step)
 
     margin = logits[top] - np.delete(logits, top).max(initial=logits.min())
@@ -201,21 +214,15 @@ def _follow_change(
     state.last_logits[:], state.last_means[:] = logits, means[last]
 
 
-def _follow_moments(tables: RuleTables, state: State, k: int, frame: Moments, top: int, step: float) -> None:
-    """Fits observed = stretch * (source of the predicted class) + shift, channel by channel."""
-    class_moments = Moments(tables.class_mean[top], tables.class_variance[top])
-    state.shift[k], state.stretch[k] = followed(state.shift[k], state.stretch[k], frame, class_moments, step)
-    state.size[k] = size_of(tables, state.shift[k], state.stretch[k])
-
-
 def followed(
-    shift: Floats, stretch: Floats, frame: Moments, expected: Moments, step: float
+    tables: RuleTables, shift: Floats, stretch: Floats, frame: Moments, top: int, step: float
 ) -> tuple[Floats, Floats]:
-    """A shift and a stretch, moved by `step` towards those that turn `expected` into `frame`."""
-    offset = frame.mean - shift
+    """One step of the fit observed = stretch * (source of the predicted class) + shift, by channel."""
+    offset, class_mean, limit = frame.mean - shift, tables.class_mean[top], RULE.LIMIT
     # The stretch is a ratio of two running means. Wrong predictions would bias a running mean of ratios.
     seen = frame.variance + (1 - step) * offset**2 + RULE.VARIANCE_FLOOR
-    usual = expected.variance + (1 - step) * expected.mean**2 + RULE.VARIANCE_FLOOR
+    usual = tables.class_variance[top] + (1 - step) * class_mean**2 + RULE.VARIANCE_FLOOR
     square = ((1 - step) * stretch**2 + step * seen) / (1 - step + step * usual)
-    shift = shift + step * (offset - stretch * expected.mean)
-    return shift.clip(-RULE.LIMIT, RULE.LIMIT), np.minimum(np.sqrt(square), RULE.LIMIT)
+    return (shift + step * (offset - stretch * class_mean)).clip(-limit, limit), np.sqrt(square).clip(
+        0, limit
+    )

@@ -1,4 +1,4 @@
-"""Images that teach the recogniser: empty scenes, and any image as a poor camera would see it."""
+"""Images for calibration: empty scenes, and any image as another site or a poor camera would show it."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -108,3 +108,32 @@ def degraded(images: Images, rng: np.random.Generator) -> Images:
     values *= np.where(draw.chance(0.2), draw.scale(0.1, 1), 1)
     grain = draw.between(0, 0.15) * values + draw.between(0, 0.8) * values.std((1, 2, 3), keepdims=True)
     return _pixels(values + draw.chance(0.35) * grain * draw.noise(draw.channels))
+
+
+def under_each_fault(images: Images) -> list[Images]:
+    """The images blurred, in haze, and noisy. Each fault is as strong as to cost a network much accuracy."""
+    draw, values = _Draws(np.random.default_rng(0), images.shape), images.astype(np.float32)
+    radius, contrast = 0.02 * min(draw.height, draw.width), values.std()
+    blurred = _filtered(values, np.exp(-2 * (np.pi * radius * draw.frequencies()) ** 2))
+    hazy = 0.3 * (values + contrast * draw.mottle()) + 0.7 * values.mean()
+    return [_pixels(each) for each in (blurred, hazy, values + 0.8 * contrast * draw.noise(draw.channels))]
+
+
+def restaged(images: Images, rng: np.random.Generator) -> Images:
+    """Each image as at another site: nearer or further, off centre, and before a backdrop of its own."""
+    draw = _Draws(rng, images.shape)
+    zoom = draw.scale(0.55, 1.8)
+    rows, columns = (
+        (axis + draw.between(-1, 1) * np.abs(zoom - 1)) / zoom for axis in (draw.rows, draw.columns)
+    )
+    places = (
+        np.rint((axis[..., 0].clip(-1, 1) + 1) / 2 * (side - 1)).astype(int)
+        for axis, side in ((rows, draw.height), (columns, draw.width))
+    )
+    shown = images[np.arange(draw.count)[:, None, None], *places].astype(np.float32)
+    # What has the colour of the image's border is taken for its old backdrop, such as a studio's white.
+    border = np.median(images[:, [0, -1]], (1, 2), keepdims=True).astype(np.float32)
+    stands_out = np.abs(shown - border).max(3, keepdims=True) / draw.between(10, 60)
+    inside = (1 - np.maximum(np.abs(rows), np.abs(columns))) * draw.scale(3, 30)
+    cover = stands_out.clip(0, 1) * inside.clip(0, 1) * draw.between(0.5, 1)
+    return _pixels(cover * shown + (1 - cover) * empty_scenes(images.shape, rng))

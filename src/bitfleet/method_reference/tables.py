@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from bitfleet.method_reference.constants import RULE
 
 Floats = NDArray[np.float32]
+DAMPINGS = ("faint_damping", "noisy_damping", "later_damping")
 
 
 class Moments(NamedTuple):
@@ -28,11 +29,15 @@ class Recogniser:
     presence_weights: Floats  # [C]: on log variances
     class_shares: Floats  # [classes]: among the source images
     presence_bias: float
-    # The rest scale with the logits. Variety is the variance of the logits over that of the last tensor.
+    # The next four scale with the logits. Variety is the variance of the logits over that of the last tensor.
     least_lead: float  # of the top logit over the mean logit, for a known object
     sure_margin: float  # of the top logit over the second; as many images reach it as are classified right
     one_class_variety: float
     all_classes_variety: float
+    # The share of a shift that is left alone: in the first tensor, by the kind of picture, and in the others.
+    faint_damping: float = 0
+    noisy_damping: float = 0
+    later_damping: float = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +66,11 @@ class RuleTables:
     def whitened(self, raw: Moments) -> Moments:
         mean, variance = (raw.mean - self.mean) / self.deviation, raw.variance / self.deviation**2
         return Moments(mean.clip(-RULE.LIMIT, RULE.LIMIT), variance.clip(0, RULE.LIMIT**2))
+
+    def mapping(self, shift: Floats, stretch: Floats) -> tuple[Floats, Floats]:
+        """The scale and the offset that undo a whitened shift and stretch in the network's own units."""
+        scale = np.reciprocal(stretch)
+        return scale, self.mean - (self.mean + shift * self.deviation) * scale
 
 
 def log_variance(variance: Floats) -> Floats:

@@ -10,7 +10,7 @@ import numpy as np
 from bitfleet.errors import BitfleetError
 from bitfleet.files import StrPath, write_atomically
 from bitfleet.method_reference.constants import RULE
-from bitfleet.method_reference.tables import Recogniser
+from bitfleet.method_reference.tables import DAMPINGS, Recogniser
 from bitfleet.model.architecture import Architecture, Block, Stem
 from bitfleet.model.container import (
     BINARY_BODY,
@@ -26,8 +26,14 @@ from bitfleet.model.network import Adapter, Floats, Model, Norm
 
 _NORM_PARTS = ("gamma", "beta", "mean", "variance")
 _TABLES = ("class_mean", "class_square", "spread")
-_THRESHOLDS = ("presence_bias", "least_lead", "sure_margin", "one_class_variety", "all_classes_variety")
-_THRESHOLD_FLOATS = 8
+_THRESHOLDS = (
+    "presence_bias",
+    "least_lead",
+    "sure_margin",
+    "one_class_variety",
+    "all_classes_variety",
+    *DAMPINGS,
+)
 _RECOGNISER = ("signature_offset", "signature_axes", "presence_weights", "class_shares")
 _NEVER_NEGATIVE = ("variance", "class_square", "spread")
 
@@ -79,19 +85,18 @@ def _check_values(tensors: dict[str, Floats]) -> None:
 
 
 def recogniser_floats(stem_width: int, channels: int, classes: int) -> int:
-    return _THRESHOLD_FLOATS + RULE.SIGNATURE * (1 + 2 * stem_width) + channels + classes
+    return len(_THRESHOLDS) + RULE.SIGNATURE * (1 + 2 * stem_width) + channels + classes
 
 
 def pack_recogniser(known: Recogniser) -> Floats:
-    thresholds = np.zeros(_THRESHOLD_FLOATS, np.float32)
-    thresholds[: len(_THRESHOLDS)] = [getattr(known, name) for name in _THRESHOLDS]
+    thresholds = np.array([getattr(known, name) for name in _THRESHOLDS], np.float32)
     return np.concatenate([thresholds, *(np.ravel(getattr(known, name)) for name in _RECOGNISER)])
 
 
 def unpack_recogniser(values: Floats, stem_width: int, classes: int) -> Recogniser:
-    ends = [*accumulate([_THRESHOLD_FLOATS, RULE.SIGNATURE, RULE.SIGNATURE * 2 * stem_width])]
+    ends = [*accumulate([len(_THRESHOLDS), RULE.SIGNATURE, RULE.SIGNATURE * 2 * stem_width])]
     thresholds, offset, axes, weights, shares = np.split(values, [*ends, len(values) - classes])
-    named = dict(zip(_THRESHOLDS, thresholds.tolist(), strict=False))
+    named = dict(zip(_THRESHOLDS, thresholds.tolist(), strict=True))
     return Recogniser(axes.reshape(RULE.SIGNATURE, -1), offset, weights, shares, **named)
 
 

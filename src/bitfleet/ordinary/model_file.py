@@ -11,7 +11,7 @@ import safetensors.numpy
 
 from bitfleet.errors import BitfleetError
 from bitfleet.method_reference.constants import RULE
-from bitfleet.method_reference.tables import Recogniser, RuleTables
+from bitfleet.method_reference.tables import DAMPINGS, Recogniser, RuleTables
 from bitfleet.model.container import EXTERNAL_BODY, INT8_BODY, Header, ModelReader, encode_file, lay_out
 from bitfleet.model.model_file import pack_recogniser, recogniser_floats, unpack_recogniser
 from bitfleet.model.network import Floats
@@ -47,7 +47,8 @@ def fingerprint(model: OrdinaryModel) -> int:
     """A checksum of all that the logits depend on. It must stay what release 0.2 gave the same model."""
     tables = {field.name: getattr(model.tables, field.name) for field in fields(RuleTables)}
     tables |= vars(tables.pop("recogniser"))
-    del tables["widths"]
+    for name in "widths", *DAMPINGS:
+        del tables[name]
     arrays: tuple[Floats, ...]
     if model.int8:
         structure, arrays = encode_body(model.int8, model.taps, ""), split_head(model.network)[1:]
@@ -178,7 +179,8 @@ def decode_released(content: bytes) -> OrdinaryModel:
     }
     values: dict[str, Any] = {name: arrays[name].reshape(shape).copy() for name, shape in shapes.items()}
     names = [field.name for field in fields(Recogniser)]
-    values |= {name: arrays[name].item() for name in names if name not in shapes}
+    values |= {name: arrays[name].item() for name in names if name not in (*shapes, *DAMPINGS)}
+    values |= dict.fromkeys(DAMPINGS, RULE.PLAIN_DAMPING)
     known = Recogniser(**{name: values.pop(name) for name in names})
     tables = RuleTables(widths, recogniser=known, **values)
     return OrdinaryModel(str(header["name"]), network, labels, taps, tables, dict(header["metadata"]), "crop")

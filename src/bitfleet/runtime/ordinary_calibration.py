@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,9 @@ from numpy.typing import ArrayLike
 
 from bitfleet.errors import BitfleetError
 from bitfleet.graphs.session import open_session
-from bitfleet.method_reference.calibration import Measure, Measured, calibrate_rule
+from bitfleet.method_reference.calibration import Measured, calibrate_rule
+from bitfleet.method_reference.damping import MeasureCorrected, with_damping
+from bitfleet.method_reference.tables import Floats
 from bitfleet.ordinary.head import split_head
 from bitfleet.ordinary.int8_network import Grid, Int8Network
 from bitfleet.ordinary.model import OrdinaryModel
@@ -33,9 +36,8 @@ def calibrated_model(
     frames, labels = labelled_frames(images, labels, network.input_shape, network.classes)
     taps = choose_taps(network)
     widths = [network.shapes[tap][2] for tap in taps]
-    tables = calibrate_rule(
-        measuring(network, taps, rounded_tensors(int8) if int8 else None), widths, frames, labels
-    )
+    measure = measuring(network, taps, rounded_tensors(int8) if int8 else None)
+    tables = with_damping(calibrate_rule(measure, widths, frames, labels), measure, frames)
     # Rounded as the file will keep them, so that a model gives the same logits before and after saving.
     numbers: dict[str, Any] = {
         key: float(np.float32(each)) for key, each in vars(tables.recogniser).items() if np.ndim(each) == 0
@@ -46,14 +48,19 @@ def calibrated_model(
     )
 
 
-def measuring(network: Network, taps: Sequence[int], grids: Mapping[int, Grid] | None = None) -> Measure:
-    """What the unadapted network makes of images: the moments of the tensors `taps`, and the logits."""
+def measuring(
+    network: Network, taps: Sequence[int], grids: Mapping[int, Grid] | None = None
+) -> MeasureCorrected:
+    """What the network makes of images: the moments of the tensors `taps`, and the logits."""
     body, weights, bias = split_head(network)
     centre = np.zeros(sum(body.shapes[tap][2] for tap in taps), "f")
-    session = open_session(body_graph(body, taps, centre, grids=grids))
+    sessions = cache(
+        lambda corrected: open_session(body_graph(body, taps, centre, corrected=corrected, grids=grids))
+    )
 
-    def measure(images: Images) -> Measured:
-        rows = [session.run(None, {"image": as_input(image)}) for image in images]
+    def measure(images: Images, mapping: tuple[Floats, Floats] | None = None) -> Measured:
+        inputs = {"scale": mapping[0][None], "shift": mapping[1][None]} if mapping else {}
+        rows = [sessions(bool(mapping)).run(None, inputs | {"image": as_input(image)}) for image in images]
         mean, variance, features = map(np.concatenate, zip(*rows, strict=True))
         logits = features @ weights.T + bias
         if not (np.isfinite(variance).all() and np.isfinite(logits).all()):

@@ -7,9 +7,10 @@ import numpy as np
 from bitfleet.errors import BitfleetError
 from bitfleet.method_reference.constants import RULE
 from bitfleet.method_reference.prior_norm import State, correction
-from bitfleet.method_reference.tables import RuleTables
+from bitfleet.method_reference.tables import Floats, RuleTables
 from bitfleet.method_reference.tally import Tally
 from bitfleet.model import NORM_EPSILON, Model
+from bitfleet.model.model_file import split_by_norm
 from bitfleet.model.prior_rule import adapted_norms, rule_tables
 from bitfleet.model_files import AnyModel
 from bitfleet.ordinary import OrdinaryModel
@@ -42,28 +43,25 @@ def read_tally(saved: bytes) -> Tally:
     )
 
 
-def under_present_condition(model: Model, state: State, rate: float) -> Model:
-    """The model with the norm statistics that a typical frame of the latest condition gets."""
-    tables = rule_tables(model)
-    shift, stretch = correction(tables, state, state.centre[state.recent.argmax()], rate)
-    norms, start = list(model.norms), 0
+def write_present_condition(model: Model, state: State, statistics: Floats) -> None:
+    """Gives the adapted norms what a typical frame of the latest condition gets.
+
+    `statistics` holds the means and the variances of all norms' channels.
+    """
+    tables, norms, start = rule_tables(model), split_by_norm(model.architecture, statistics), 0
+    shift, stretch = correction(tables, state, state.centre[state.recent.argmax()])
     for index in adapted_norms(model):
-        norm = norms[index]
+        norm = model.norms[index]
         own = slice(start, start := start + len(norm.mean))
         variance = norm.variance + (norm.variance + np.float32(NORM_EPSILON)) * (stretch[own] ** 2 - 1)
-        norms[index] = replace(
-            norm, mean=norm.mean + shift[own] * tables.deviation[own], variance=variance.clip(0)
-        )
-    return replace(model, norms=tuple(norms))
+        norms[index][:] = norm.mean + shift[own] * tables.deviation[own], variance.clip(0)
 
 
-def with_correcting_layers(model: OrdinaryModel, state: State, rate: float) -> OrdinaryModel:
+def with_correcting_layers(model: OrdinaryModel, state: State) -> OrdinaryModel:
     """The same for an ordinary network, whose corrections become fixed layers."""
     tables, network = model.tables, model.network
-    shift, stretch = correction(tables, state, state.centre[state.recent.argmax()], rate, RULE.ORDINARY_SHARE)
-    mapping = np.array(
-        [1 / stretch, tables.mean - (tables.mean + shift * tables.deviation) / stretch], np.float32
-    )
+    shift, stretch = correction(tables, state, state.centre[state.recent.argmax()])
+    mapping = np.array(tables.mapping(shift, stretch))
     int8, taps = model.int8, []
     for tap, (scale, offset) in zip(
         model.taps, np.split(mapping, np.cumsum(tables.widths)[:-1], 1), strict=True

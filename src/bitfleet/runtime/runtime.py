@@ -40,8 +40,8 @@ from bitfleet.runtime.native import aligned_bytes, available_kernels, check, ffi
 from bitfleet.runtime.rule_state import (
     read_rule_state,
     read_tally,
-    under_present_condition,
     with_correcting_layers,
+    write_present_condition,
 )
 from bitfleet.runtime.settings import read_settings
 from bitfleet.runtime.state_file import read_state
@@ -431,21 +431,14 @@ class Runtime:
         """What `adapted_model` would be if nothing had been taught."""
         model, keeps_conditions = self.model, self.settings.get("statistics", self.method) == "prior-norm"
         if isinstance(model, OrdinaryModel):
-            return (
-                with_correcting_layers(model, self.rule_state(), self.settings["rate"])
-                if keeps_conditions
-                else model
-            )
+            return with_correcting_layers(model, self.rule_state()) if keeps_conditions else model
         norms = np.empty((4, lib.bf_norm_channels(self.handle)), np.float32)
         head_weights = np.empty(model.head_weights.shape, np.float32)
         with self.lock:
             lib.bf_read_adapted(self.handle, *map(floats, norms), floats(head_weights))
         if keeps_conditions:
             # The core has the statistics of whichever image it saw last.
-            present = under_present_condition(model, self.rule_state(), self.settings["rate"]).norms
-            norms[2:] = [
-                np.concatenate([getattr(norm, name) for norm in present]) for name in ("mean", "variance")
-            ]
+            write_present_condition(model, self.rule_state(), norms[2:])
         return bake(model, norms, head_weights)
 
     def __reduce__(self) -> Any:

@@ -64,7 +64,8 @@ static float variety(const bf_runtime *runtime, int k) {
 static float trust(const bf_runtime *runtime, int k, float mixed) {
     const bf_prior *self = bf_prior_of(runtime);
     const float *shares = self->shares + (size_t)k * runtime->shape->classes;
-    float explained = BF_RULE_TOLERATED_SHIFT + (1 + BF_RULE_RUN_FRAMES * (1 - mixed)) / (self->frames[k] + 1);
+    float chance = (1 + BF_RULE_RUN_FRAMES * (1 - mixed)) / (self->frames[k] + 1);
+    float explained = BF_RULE_TOLERATED_SHIFT + chance;
     for (uint32_t label = 0; label < runtime->shape->classes; label++) {
         float excess = shares[label] - runtime->recognition.class_shares[label];
         explained += excess * excess * self->class_distances[label];
@@ -78,9 +79,17 @@ BF_ALWAYS_INLINE void scale_condition(bf_runtime *runtime, int k, float shift_sh
     const int16_t *shifts = bf_prior_of(runtime)->shift + k * channels;
     const int16_t *stretches = bf_prior_of(runtime)->stretch + k * channels;
     float *restrict shift = runtime->taps.shift, *restrict growth = runtime->taps.growth;
-    for (ptrdiff_t c = 0; c < channels; c++) {
-        shift[c] = shift_share * bf_from_fixed(shifts[c]);
-        growth[c] = stretch_share * (bf_from_fixed(stretches[c]) - 1);
+    /* Noise adds variance to the first tap. Blur, haze and darkness take some away. */
+    int width = bf_tap_start(runtime, 1);
+    int64_t total = 0;
+    for (int c = 0; c < width; c++) total += stretches[c] - bf_to_fixed(1);
+    const bf_thresholds *known = &runtime->recognition.thresholds;
+    float first = bf_clamp(1 - (total > 0 ? known->noisy_damping : known->faint_damping), 0, 1);
+    float later = bf_clamp(1 - known->later_damping, 0, 1);
+    for (int c = 0; c < channels; c++) {
+        float undamped = c < width ? first : later;
+        shift[c] = undamped * shift_share * bf_from_fixed(shifts[c]);
+        growth[c] = undamped * stretch_share * (bf_from_fixed(stretches[c]) - 1);
     }
     bf_apply_corrections(runtime);
 }
@@ -100,6 +109,5 @@ void bf_route_frame(bf_runtime *runtime) {
     /* The source's centre is 0, so a frame that lies nearer to that keeps the source's statistics. */
     float fit = bf_clamp(1 + BF_RULE_FIT_SLOPE * (mean_product(self->signature, centre) - strength / 2), 0, 1);
     float share = trust(runtime, k, mixed) * evidence * fit;
-    if (!bf_is_binary(runtime)) share *= BF_RULE_ORDINARY_SHARE;
     undo_shift(runtime, k, share * (1 - BF_RULE_CAUTION * (1 - mixed)), share);
 }

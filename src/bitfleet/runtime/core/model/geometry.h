@@ -49,11 +49,12 @@ bf_status bf_measure_shape(const bf_shape *shape, bf_geometry *geometry);
 bf_block bf_block_at(const bf_shape *shape, const bf_geometry *geometry, int index);
 
 /* A model's recogniser is these, then the signature's offset and axes, the presence weights and the class
- * shares. The last four thresholds are stored in units of the head's scale. */
+ * shares. The lead, the margin and the varieties are stored in units of the head's scale. */
 typedef struct bf_thresholds {
     float presence_bias, least_lead, sure_margin, one_class_variety, all_classes_variety;
+    float faint_damping, noisy_damping, later_damping; /* the share of a shift that is left alone */
 } bf_thresholds;
-enum { BF_THRESHOLD_FLOATS = 8 };
+enum { BF_THRESHOLD_FLOATS = sizeof(bf_thresholds) / sizeof(float) };
 
 uint64_t bf_recogniser_floats(const bf_shape *shape, const bf_geometry *geometry);
 

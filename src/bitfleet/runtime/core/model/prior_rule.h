@@ -33,9 +33,9 @@
 #define BF_RULE_STRONG_CONDITION 0.33f
 #define BF_RULE_FIT_SLOPE 16.0f
 #define BF_RULE_CAUTION 0.4f
-#define BF_RULE_ORDINARY_SHARE 0.75f /* an ordinary network copes with some shift, and undoing all costs it signal */
 
-/* For a model of the first release, which has no recogniser */
+/* For released models, in place of what their calibration did not measure */
+#define BF_RULE_PLAIN_DAMPING 0.25f /* of an ordinary network */
 #define BF_RULE_PLAIN_PRESENCE 0.2f /* how far the mean log variance may fall short of the class tables' */
 #define BF_RULE_PLAIN_ALL_CLASSES 1.7f /* times the variety of the class tables alone */
 #define BF_RULE_PLAIN_VARIETY 10000.0f /* where they give none: more than any stream shows */
