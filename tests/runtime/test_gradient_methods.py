@@ -23,7 +23,7 @@ def test_learning_leaves_every_weight_alone(method, model, frames, kernels):
     before = runtime.predict(frames)
     runtime.run(frames)
     assert not np.array_equal(runtime.predict(frames), before)
-    assert runtime._file.tobytes() == encode_model(model)
+    assert runtime._opened.file.tobytes() == encode_model(model)
     # A reset rewrites the trained values alone, so this also covers the kernels' own copy of the weights.
     runtime.reset()
     assert np.array_equal(runtime.predict(frames), before)

@@ -11,32 +11,27 @@ from numpy.typing import ArrayLike, NDArray
 
 from bitfleet.errors import BitfleetError, quoted, unknown_name
 from bitfleet.files import StrPath, write_atomically
-from bitfleet.graphs.session import release_free_memory
-from bitfleet.method_reference import DEFAULT_METHOD, UNADAPTED, find_method
+from bitfleet.method_reference import DEFAULT_METHOD, find_method
 from bitfleet.method_reference.prior_norm import State
 from bitfleet.method_reference.tally import Tally
-from bitfleet.model import Model, Shape
-from bitfleet.model.container import MAGIC, name_of, read_sealed
+from bitfleet.model import Shape
+from bitfleet.model.container import name_of
 from bitfleet.model.network import Floats
 from bitfleet.model.report_file import decode_report, device_name_bytes, write_report
 from bitfleet.model_files import (
-    MODEL_MAGICS,
     AnyArchitecture,
     AnyModel,
     ModelSource,
-    encode_model,
-    fingerprint,
-    load_model,
 )
 from bitfleet.ordinary import OrdinaryModel
-from bitfleet.ordinary import model_file as ordinary_file
 from bitfleet.runtime.baking import bake
-from bitfleet.runtime.float_body import FloatBody, take_failure
+from bitfleet.runtime.float_body import take_failure
 from bitfleet.runtime.frames import Images, fitted_frames
 from bitfleet.runtime.heads import feature_space_of, with_lessons
 from bitfleet.runtime.lessons import SavedLessons, class_label
-from bitfleet.runtime.memory import make_config, plan, plan_beside_engine
-from bitfleet.runtime.native import aligned_bytes, available_kernels, check, ffi, floats, lib, text
+from bitfleet.runtime.memory import make_config
+from bitfleet.runtime.native import available_kernels, check, ffi, floats, lib, text
+from bitfleet.runtime.opening import OpenedModel
 from bitfleet.runtime.rule_state import (
     read_rule_state,
     read_tally,
@@ -54,20 +49,6 @@ WORK = np.dtype([(name, np.uint32) for name, _ in ffi.typeof("bf_work").fields])
 _BYTES, _FLOATS = ffi.typeof("uint8_t[]"), ffi.typeof("float[]")
 _BYTES_A_CALL = 2**20
 _UINT8, _FLOAT32 = np.dtype(np.uint8), np.dtype(np.float32)
-
-
-def _read_model(source: ModelSource, name: str) -> tuple[bytes, OrdinaryModel | None]:
-    """What the C library reads, and the model if ONNX Runtime must run its body."""
-    if not isinstance(source, AnyModel):
-        content, shape = read_sealed(source, MODEL_MAGICS), ffi.new("bf_shape *")
-        if content.startswith(MAGIC):
-            check(lib.bf_read_shape(content, len(content), shape), name)
-            if shape.body != lib.BF_BODY_EXTERNAL:
-                return content, None
-    model = load_model(source)
-    if isinstance(model, Model) or model.int8:
-        return encode_model(model), None
-    return ordinary_file.encode_model(model, with_body=False), model
 
 
 class Runtime:
@@ -90,20 +71,16 @@ class Runtime:
         lessons: int | None = None,
         **settings: Any,
     ) -> None:
-        name = name_of(model, "model")
-        content, float_model = _read_model(model, name)
         saved = None if state is None else read_state(state)
         if saved and method in (None, saved.method):  # `load_state` refuses another, and names both
             method, settings = saved.method, saved.settings | settings
         self.method = DEFAULT_METHOD if method is None else method
-        if float_model and not saved:
-            find_method(self.method, "graph")
-        if (
-            lessons is None
-            and saved
-            and (held := SavedLessons.in_state(saved.content).number) > lib.BF_AMPLE_LESSONS
-        ):
+        held = SavedLessons.in_state(saved.content).number if saved else 0
+        if lessons is None and held > lib.BF_AMPLE_LESSONS:
             lessons = min(held, lib.BF_MAX_LESSONS)
+        self._opened = OpenedModel(model)
+        if not (saved or self._opened.is_binary):
+            find_method(self.method, "graph")
         config = make_config(self.method, kernels, ram_budget, threads, weights_in_flash, settings, lessons)
         self.kernels = kernels or available_kernels()[-1]
         self.settings = read_settings(self.method, config.settings)
@@ -112,43 +89,12 @@ class Runtime:
                 f"this processor runs {', '.join(available_kernels())} kernels, not {kernels}"
             )
 
-        self._file = aligned_bytes(len(content))
-        self._file[:] = np.frombuffer(content, np.uint8)
-        file, self._shape = ffi.from_buffer(self._file), ffi.new("bf_shape *")
-        check(lib.bf_read_shape(file, len(content), self._shape), name)
-        self.input_shape: Shape = (self._shape.height, self._shape.width, self._shape.channels)
-        self.classes: int = self._shape.classes
-        self.fit: Fit = "whole" if self._shape.fit == lib.BF_FIT_WHOLE else "crop"
-
-        if float_model:
-            self.memory = plan_beside_engine(self._shape, config, name, float_model.architecture)
-        else:
-            self.memory = plan(self._shape, config, name)
-        if ram_budget is not None and self.memory.total_bytes > ram_budget:
-            raise BitfleetError(
-                f"{name} needs {self.memory.total_bytes:,} bytes of RAM with {self.method}; "
-                f"the budget is {int(ram_budget):,}"
-            )
-        # ONNX Runtime has a float network's weights, so they are read again only if `model` is asked for.
-        self._float_source = model if float_model else None
-        if float_model:
-            self.architecture = float_model.architecture
-            body = FloatBody(float_model, self.method != UNADAPTED, config.threads)
-            config.engine = self._engine = ffi.new_handle(body)
-            config.forward = lib.bf_host_forward
-            del float_model
-            release_free_memory()
-        elif config.threads > 1 and (pool := lib.bf_host_open_pool(config.threads)):
-            config.pool = self._pool = ffi.gc(pool, lib.bf_host_close_pool)
-            config.parallel_for = ffi.addressof(lib, "bf_host_parallel_for")
-        config.lessons = self.memory.lesson_capacity
-        self._arena = aligned_bytes(self.memory.arena_bytes)
-        opened = ffi.new("bf_runtime **")
-        check(
-            lib.bf_open(file, len(content), config, ffi.from_buffer(self._arena), len(self._arena), opened),
-            name,
-        )
-        self.handle = opened[0]  # the `bf_runtime *`; hold `lock` while using it
+        self.memory = self._opened.start(config, ram_budget)
+        self.handle = self._opened.handle  # the `bf_runtime *`; hold `lock` while using it
+        self._shape = shape = self._opened.shape
+        self.input_shape: Shape = (shape.height, shape.width, shape.channels)
+        self.classes: int = shape.classes
+        self.fit: Fit = "whole" if shape.fit == lib.BF_FIT_WHOLE else "crop"
         self.lock = threading.Lock()
         self.fingerprint: int = lib.bf_fingerprint(self.handle)  # what ties states and reports to this model
         self._last_step = threading.local()
@@ -166,16 +112,11 @@ class Runtime:
     @cached_property
     def model(self) -> AnyModel:
         """The model as it was loaded."""
-        if self._float_source is None:
-            return load_model(self._file.tobytes())
-        model = load_model(self._float_source)
-        if fingerprint(model) != self.fingerprint:
-            raise BitfleetError(f"{name_of(self._float_source, 'model')} has changed since it was opened")
-        return model
+        return self._opened.read_model()
 
     @cached_property
     def architecture(self) -> AnyArchitecture:
-        return self.model.architecture
+        return self._opened.float_architecture or self.model.architecture
 
     @cached_property
     def labels(self) -> tuple[str, ...]:
