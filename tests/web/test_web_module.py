@@ -3,6 +3,7 @@
 import json
 import random
 import re
+import time
 from dataclasses import replace
 
 import numpy as np
@@ -107,6 +108,8 @@ def test_lessons_states_and_reports_are_those_of_python(node, tmp_path, model_pa
         const resumed = await Runtime.open(undefined, { state: "python.bfstate" });
         assert.deepEqual(resumed.predict(frame(7)), runtime.predict(frame(7)));
         writeFileSync("node.bfstate", runtime.stateBytes());
+        const answer = labels[logits.indexOf(Math.max(...logits))];
+        assert.deepEqual(labels.filter((label) => runtime.spotCheck(frame(0), label)), [answer]);
         writeFileSync("node.bfr", runtime.reportBytes("café"));
         runtime.reset();
         assert.deepEqual([runtime.lessons, runtime.labels.length], [[], 10]);
@@ -115,7 +118,8 @@ def test_lessons_states_and_reports_are_those_of_python(node, tmp_path, model_pa
     taught = ["tasse à thé", runtime.labels[3], None]
     assert seen == [expected.tolist(), list(runtime.labels), taught, runtime.fingerprint, runtime.recognised]
     assert (tmp_path / "node.bfstate").read_bytes() == runtime.state_bytes()
-    assert decode_report((tmp_path / "node.bfr").read_bytes()).device == "café"
+    report = decode_report((tmp_path / "node.bfr").read_bytes())
+    assert report.device == "café" and abs(report.written_ms / 1000 - time.time()) < 600
 
 
 def test_visits_are_those_of_python(node, tmp_path, model_path, fashion):

@@ -69,6 +69,8 @@ export class Runtime {
   stateBytes(): Uint8Array;
   /** A state that is refused changes nothing. */
   loadState(state: ArrayBuffer | ArrayBufferView): void;
+  /** Whether the answer is `label`, which reports count. Pick frames at random. Nothing is learned. */
+  spotCheck(frame: Frame, label: string): boolean;
   /** A .bfr file for `bitfleet status` and `bitfleet reflux`. It holds no image. */
   reportBytes(device?: string): Uint8Array;
 }

@@ -101,6 +101,7 @@ export class Runtime {
   #handle;
   #image;
   #imageBytes;
+  #room = { at: 0, size: 0 }; // for the logits
 
   static async open(model = beside("model.bfm"), { method = "prior-norm", lessons = -1, state } = {}) {
     const [engine, file, saved] = await Promise.all([Engine.start(), read(model), state && read(state)]);
@@ -210,10 +211,17 @@ export class Runtime {
     this.#engine.check(status, "use this state");
   }
 
+  spotCheck(frame, label) {
+    const logits = this.#logits(frame, (at) =>
+      this.#c.bf_spot_check(this.#handle, this.#image, this.#name(label), at),
+    );
+    return this.labels[logits.indexOf(Math.max(...logits))] === this.#engine.text(this.#name(label));
+  }
+
   reportBytes(device = "") {
     const [name, room] = [nulTerminated(device), this.#c.bf_report_bytes(this.#handle)];
     const report = this.#engine.scratch(room + name.length);
-    const status = this.#c.bf_web_save_report(this.#engine.put(name, report + room), report);
+    const status = this.#c.bf_web_save_report(this.#engine.put(name, report + room), report, Date.now());
     this.#engine.check(status, "write a report under this name");
     return this.#engine.bytes(report, this.#c.bf_web_saved_report_bytes()).slice();
   }
@@ -232,9 +240,9 @@ export class Runtime {
   #logits(frame, compute) {
     this.#take(frame);
     const size = Float32Array.BYTES_PER_ELEMENT * this.#c.bf_class_count(this.#handle);
-    const logits = this.#engine.scratch(size);
-    this.#engine.check(compute(logits), "classify this frame");
-    return new Float32Array(this.#engine.bytes(logits, size).slice().buffer);
+    if (size > this.#room.size) this.#room = { at: this.#engine.allocate(2 * size), size: 2 * size };
+    this.#engine.check(compute(this.#room.at), "classify this frame");
+    return new Float32Array(this.#engine.bytes(this.#room.at, size).slice().buffer);
   }
 
   /** Makes the model's image of a frame. */

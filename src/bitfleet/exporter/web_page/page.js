@@ -65,7 +65,10 @@ function showSeenPart(frame) {
     const scale = Math.min(frame.width / width, frame.height / height);
     const centred = (w, h) => `M${(frame.width - w) / 2} ${(frame.height - h) / 2}h${w}v${h}h${-w}z`;
     $("outline").setAttribute("viewBox", `0 0 ${frame.width} ${frame.height}`);
-    outside.setAttribute("d", centred(frame.width, frame.height) + centred(scale * width, scale * height));
+    outside.setAttribute(
+      "d",
+      centred(2 * frame.width, 2 * frame.height) + centred(scale * width, scale * height),
+    );
   }
   const [image, seen] = [runtime.image, new ImageData(width, height)];
   const pixels = seen.data.fill(255);
@@ -150,7 +153,7 @@ async function start() {
 }
 
 start().catch((error) => {
-  const tooOld = "This browser lacks WebAssembly SIMD. It needs Safari 16.4, Chrome 91, Firefox 89 or later.";
+  const tooOld = "This browser lacks WebAssembly SIMD. Please update it.";
   $("notice").textContent =
     error instanceof WebAssembly.CompileError ? tooOld : `Cannot start: ${error.message}`;
 });

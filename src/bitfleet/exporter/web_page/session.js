@@ -8,7 +8,7 @@ const NOT_KEPT = "This browser cannot keep the lessons. Download the state, unde
 
 export class Session {
   visits = new Map();
-  device = "";
+  device = `browser-${Math.random().toString(36).slice(2, 6)}`; // tells its reports from another phone's
   isPaused = false;
   onChange = () => {};
   /** The records of other models that hold lessons. */
@@ -69,6 +69,8 @@ export class Session {
   }
 
   #changed() {
+    const labels = this.runtime.labels;
+    this.visits = new Map([...this.visits].filter(([label]) => labels.includes(label)));
     this.save();
     this.onChange();
   }

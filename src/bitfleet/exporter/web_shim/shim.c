@@ -57,8 +57,9 @@ uint32_t bf_web_visit_last(void) { return visit.last; }
 uint32_t bf_web_visit_class(void) { return visit.label; }
 float bf_web_visit_confidence(void) { return visit.confidence; }
 
-bf_status bf_web_save_report(const char *device, void *report) {
-    return bf_save_report(runtime, device, report, bf_report_bytes(runtime), &report_bytes);
+bf_status bf_web_save_report(const char *device, void *report, double milliseconds) {
+    bf_status status = bf_save_report(runtime, device, report, bf_report_bytes(runtime), &report_bytes);
+    return status == BF_OK ? bf_stamp_report(report, report_bytes, (uint64_t)milliseconds) : status;
 }
 
 size_t bf_web_saved_report_bytes(void) { return report_bytes; }
