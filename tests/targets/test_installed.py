@@ -70,6 +70,9 @@ def test_a_wheel_built_from_the_sdist(repository, programs, run):
     for format in ("onnx", "tflite", "c"):
         run(programs / "bitfleet", "export", model, "--format", format, "--out", f"model.{format}")
     assert Path("model.c/boards/mps2_an500.ld").exists()
+    # Zig is not installed here, so the engine must have come with the wheel.
+    run(programs / "bitfleet", "export", model, "--format", "web", "--out", "web")
+    run(programs / "python", "-c", "from bitfleet.live import site_files; site_files(None, None)")
 
 
 def test_a_git_url_with_the_lowest_declared_versions(repository, programs, run):
