@@ -26,11 +26,10 @@ def with_gates_as_clips(network: Network) -> Network:
     layers = list(network.layers)
     for number, layer in network.numbered():
         source = layer.inputs[0]
-        if (
-            layer.kind == "hard_sigmoid"
-            and layers[source - 1].kind in _WEIGHTED
-            and network.readers[source] == 1
-        ):
+        is_foldable = (
+            source != IMAGE and layers[source - 1].kind in _WEIGHTED and network.readers[source] == 1
+        )
+        if layer.kind == "hard_sigmoid" and is_foldable:
             (weights, bias), (slope, intercept) = layers[source - 1].arrays, layer.numbers
             layers[source - 1] = replace(
                 layers[source - 1], weights=weights * slope, bias=bias * slope + intercept
@@ -74,10 +73,8 @@ def _factors(network: Network, group: set[int], shares: Floats) -> Floats:
     else:
         # A channel that few pixels of the photos switch on needs room for other photos.
         pixels = max(math.prod(network.shapes[number][:2]) for number in group)
-        share, strength = (
-            most,
-            float(np.interp(np.log2(pixels), np.log2([1, 16, MANY_PIXELS]), [0.5, 0.75, 1])),
-        )
+        share = most
+        strength = float(np.interp(np.log2(pixels), np.log2([1, 16, MANY_PIXELS]), [0.5, 0.75, 1]))
     return np.asarray(np.minimum((share.max() / share) ** strength, MOST_FACTOR))
 
 
