@@ -107,7 +107,7 @@ def test_only_an_earlier_export_is_replaced_unasked(folder, format):
 def test_an_ordinary_model_is_told_which_formats_it_has(folder, format):
     network = random_network("mobilenet-v2", 32, 3, np.random.default_rng(0), scale=0.3)
     families.save_model(untrained_model("tiny", network), "model.bfm")
-    with pytest.raises(BitfleetError, match=f"{format} format is for binary models.*onnx and tflite"):
+    with pytest.raises(BitfleetError, match=f"{format} format is for binary.* is float.*onnx, tflite"):
         export("--format", format, "--out", "new")
     assert not (folder / "new").exists()
 

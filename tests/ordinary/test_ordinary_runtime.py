@@ -26,11 +26,8 @@ def test_the_file_keeps_the_whole_model(model, source, tmp_path):
     families.save_model(model, path)
     loaded = families.load_model(path)
     assert families.encode_model(loaded) == path.read_bytes()
-    assert (loaded.architecture, loaded.labels, loaded.metadata) == (
-        model.architecture,
-        model.labels,
-        model.metadata,
-    )
+    assert (loaded.architecture, loaded.labels, loaded.fit) == (model.architecture, model.labels, model.fit)
+    assert loaded.metadata == model.metadata | {"data": loaded.metadata["data"]}  # a file holds no path
     np.testing.assert_array_equal(Runtime(path).run(source[0][:40]), Runtime(model).run(source[0][:40]))
     assert 1 <= model_file.flash_bytes(model.architecture) / path.stat().st_size < 1.1
     assert json.loads(json.dumps(describe(str(path))))["architecture"] == "colours@24"
