@@ -13,14 +13,14 @@ from bitfleet.device_profiles import Budget, estimate_cost, load_profile
 from bitfleet.device_profiles.cross_build import PROBE, portable_probe_files
 from bitfleet.device_profiles.latency import frame_ms, predict_latency, unit_times_ms
 from bitfleet.device_profiles.probe_log import parse_log, read_log_file
-from bitfleet.device_profiles.probe_plan import Case, make_plan
+from bitfleet.device_profiles.probe_plan import Case, make_plan, probed_memory
 from bitfleet.device_profiles.profile import Costs, Rates
 from bitfleet.device_profiles.profiler import profile_from_log
 from bitfleet.device_profiles.system_facts import read_facts
 from bitfleet.device_profiles.work import FLASH_BYTE, Plan, learns_by_gradient
 from bitfleet.errors import BitfleetError
 from bitfleet.method_reference import Passes
-from bitfleet.runtime import flash_bytes, library, plan_memory
+from bitfleet.runtime import flash_bytes, library
 
 PLAN = make_plan()
 STM32 = load_profile("stm32h747").model_copy(update={"flash_bandwidth": None})  # as the probe sees it
@@ -39,7 +39,7 @@ def log_of(profile, plan=PLAN, noise=0.0, checks_slower_by=1.0):
     rng = random.Random(0)
     lines = [record("begin", 2, profile.kernels, 200_000)]
     for index, case in enumerate(plan):
-        memory = plan_memory(case.architecture, case.method, profile.kernels)
+        memory = probed_memory(case.architecture, case.method, profile.kernels)
         learns = learns_by_gradient(case.method)
         passes = Passes(*(rng.randint(1, 9) for _ in Passes._fields)) if learns else Passes()
         lines.append(
@@ -89,7 +89,7 @@ def test_the_fit_recovers_every_unit_time(clean_log):
 
 def test_a_microcontrollers_workspace_holds_enough_networks_for_a_profile():
     def bytes_needed(architecture, method, *_):
-        return flash_bytes(architecture) + plan_memory(architecture, method, "scalar", 1).total_bytes + 8192
+        return flash_bytes(architecture) + probed_memory(architecture, method, "scalar", 1).total_bytes + 8192
 
     profile = fitted(log_of(STM32, [case for case in PLAN if bytes_needed(*case) <= 200 * 1024]))
     assert profile.latency_origin == "measured"
@@ -256,5 +256,5 @@ def test_the_portable_probe_keeps_to_its_workspace_and_needs_a_running_clock(tmp
     assert read_facts(log.facts)[1:] == (256, 512)
     assert 10 < len(log.timings) < len(PLAN)
     for timing in log.timings:
-        memory = plan_memory(*timing.case[:2], log.kernels, timing.ram_bytes)
+        memory = probed_memory(*timing.case[:2], log.kernels, timing.ram_bytes)
         assert (timing.ram_bytes, timing.plan) == (memory.total_bytes, Plan.of(memory, log.kernels))

@@ -10,9 +10,9 @@ import numpy as np
 from bitfleet.device_profiles import work
 from bitfleet.device_profiles.latency import frame_ms, predict_latency
 from bitfleet.device_profiles.probe_log import Timing
+from bitfleet.device_profiles.probe_plan import probed_memory
 from bitfleet.device_profiles.profile import Costs, DeviceProfile, Rates
 from bitfleet.errors import BitfleetError
-from bitfleet.runtime import plan_memory
 
 TIMINGS_PER_UNKNOWN = 2
 TOLERANCE = 0.1
@@ -93,7 +93,7 @@ def check_profile(profile: DeviceProfile, timings: Sequence[Timing]) -> list[Che
         architecture, method, is_check, _ = timing.case
         if is_check:
             latency = predict_latency(architecture, profile, method, timing.plan)
-            memory = plan_memory(architecture, method, profile.kernels, timing.ram_bytes, lessons=0)
+            memory = probed_memory(architecture, method, profile.kernels, timing.ram_bytes)
             checks.append(Check(timing, frame_ms(latency, timing.passes), memory.total_bytes))
     return checks
 

@@ -10,7 +10,8 @@ from bitfleet.device_profiles.work import learns_by_gradient
 from bitfleet.errors import BitfleetError
 from bitfleet.method_reference import DEFAULT_METHOD
 from bitfleet.model import Architecture, Block, SearchSpace, Stem
-from bitfleet.runtime import METHODS, flash_bytes, plan_memory
+from bitfleet.runtime import METHODS, Memory, flash_bytes, memory
+from bitfleet.runtime.native import calibrated_shape
 
 CHECKED_SUBNETS = 50
 CHECKED_WITH_EACH_OTHER_METHOD = 6
@@ -72,11 +73,14 @@ def make_plan(spaces: Sequence[SearchSpace] = BUNDLED_SPACES, seed: int = 0) -> 
     return plan
 
 
+def probed_memory(network: Architecture, method: str, kernels: str, ram_budget: int | None = None) -> Memory:
+    """The probe's models have nothing for lessons, in their files or in their arenas."""
+    config = memory.make_config(method, kernels, ram_budget, 1, None, {}, lessons=0)
+    return memory.plan(calibrated_shape(network), config, network)
+
+
 def _is_small(network: Architecture) -> bool:
-    return (
-        flash_bytes(network) + plan_memory(network, DEFAULT_METHOD, "scalar", lessons=0).total_bytes
-        <= SMALL_BYTES
-    )
+    return flash_bytes(network) + probed_memory(network, DEFAULT_METHOD, "scalar").total_bytes <= SMALL_BYTES
 
 
 def _distinct_subnets(spaces: Sequence[SearchSpace], rng: random.Random) -> Iterator[Architecture]:
