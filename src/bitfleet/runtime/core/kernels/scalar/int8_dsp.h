@@ -9,7 +9,7 @@
 #include <string.h>
 
 #if defined(__GNUC__) && defined(__ARM_FEATURE_SIMD32) && defined(__ARM_FEATURE_UNALIGNED) &&                \
-    defined(__ARMEL__) && defined(__ARM_ARCH_ISA_THUMB) && __ARM_ARCH_ISA_THUMB == 2
+    defined(__ARMEL__) && __ARM_ARCH_PROFILE == 'M'
 #define BF_HAS_DSP 1
 
 #define DSP(name, instruction)                                                                               \
