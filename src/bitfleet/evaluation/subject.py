@@ -69,10 +69,10 @@ class Subject:
             and choice.name in self.device_methods
             and not choice.force_torch
         ):
-            return "native" if isinstance(self.network, Model) else "onnxruntime"
+            return "native" if isinstance(self.network, Model) or self.network.int8 else "onnxruntime"
         if not self.runs_in_torch:
             raise BitfleetError(
-                f"an ordinary network runs {' and '.join(self.device_methods)}, in ONNX Runtime. For other "
+                f"an ordinary network runs {' and '.join(self.device_methods)}. For other "
                 "methods, give the torch model that it came from."
             )
         return "torch"
