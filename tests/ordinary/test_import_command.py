@@ -152,7 +152,7 @@ def test_the_fit_that_the_graph_was_trained_on_is_taken(fitted_graph, photos, tm
     model = import_model(
         tmp_path / "net.onnx", str(tmp_path / "wide"), Preprocessing(), say=notes.append
     ).model
-    assert model.fit == fit and f"so --fit {fit} is taken" in notes[-1]
+    assert model.fit == fit and f"so --fit {fit} is taken" in " ".join(notes)
 
 
 @pytest.mark.slow

@@ -49,15 +49,15 @@ def checked_int8_file(
     grid = _with_room(int8.grids[-1], is_taught=taught_lessons(model) > 0)
     stock = StockNetwork(replace(int8, grids=(*int8.grids[:-1], grid)), feature_space_of(model).centre)
     content, levels_of = _written(stock, format, describe(model))
-    runtime = Runtime(model, UNADAPTED)
 
-    def check(frames: Array) -> Agreement:
+    def check(frames: Array, reference: OrdinaryModel) -> Agreement:
         logits = (np.concatenate(list(map(levels_of, frames))) - grid.zero) * grid.scale
-        return _require_close(logits, runtime.predict(frames), grid)
+        return _require_close(logits, Runtime(reference, UNADAPTED).predict(frames), grid)
 
-    shape = runtime.input_shape
+    # Generated images lie outside the grids, where only an int8 network answers as the file does.
+    shape, rounded = model.network.input_shape, replace(model, network=int8.network, int8=int8)
     generated = np.concatenate([check_images(shape, CHECK_IMAGES), object_images(shape, CHECK_IMAGES)])
-    return content, check(generated), None if images is None else check(images)
+    return content, check(generated, rounded), None if images is None else check(images, model)
 
 
 def _with_room(grid: Grid, *, is_taught: bool) -> Grid:
