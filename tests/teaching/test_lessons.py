@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 
 from bitfleet import Runtime
+from bitfleet.data import Split
+from bitfleet.data.sites import lessons_and_rest
 from bitfleet.errors import BitfleetError
 from bitfleet.method_reference.lessons import Lesson, taught_head
 from bitfleet.model import Model, SearchSpace, random_model
@@ -41,6 +43,13 @@ def test_five_lessons_a_class_remove_a_third_of_the_errors_at_a_new_site(model, 
     after = right(taught(model, site.images[:50], site.labels, "prior-norm"), site[SCORED]).mean()
     assert before < 0.5
     assert 1 - after < 0.67 * (1 - before)
+
+
+def test_lessons_learn_a_site_that_is_unlike_any_source_image(model, fashion):
+    negatives = Split(255 - fashion.test.images, fashion.test.labels)
+    lessons, rest = (negatives[rows] for rows in lessons_and_rest(negatives.labels, 5))
+    before = right(Runtime(model, "source"), rest).mean()
+    assert right(taught(model, lessons.images, lessons.labels), rest).mean() > max(before + 0.2, 0.4)
 
 
 def test_a_model_from_before_lessons_learns_too(released, site):

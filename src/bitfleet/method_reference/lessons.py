@@ -55,7 +55,8 @@ def taught_head(head: Head, space: FeatureSpace, lessons: Sequence[Lesson], base
     offsets = features.astype(np.float64) - space.centre
     weighed = space.weighed(offsets)
     similarities = weighed @ offsets.T
-    ridge = LESSON.NOISE * np.maximum(similarities.diagonal(), space.least_similarity + _LEAST_RIDGE)
+    bounds = space.least_similarity, LESSON.MOST_SIMILARITY * space.least_similarity or np.inf
+    ridge = LESSON.NOISE * (similarities.diagonal().clip(*bounds) + _LEAST_RIDGE)
     inverse = np.linalg.inv(similarities + np.diag(ridge))
 
     logits, lead = head.logits(features), space.lead_among(known)

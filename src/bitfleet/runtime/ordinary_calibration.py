@@ -1,5 +1,6 @@
 """Measuring, on source images, what a network needs in order to adapt."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache
@@ -22,6 +23,10 @@ from bitfleet.quantising import rounded_tensors
 from bitfleet.runtime.calibration import labelled_frames, ready_for_lessons
 from bitfleet.runtime.float_body import as_input, body_graph
 from bitfleet.runtime.frames import Images
+from bitfleet.runtime.heads import feature_space_of
+
+# Of the source images' mean lead. Nine in ten real objects reach that share at sites with 10 and 38 classes.
+LEAD_SHARE_DIVISOR, MOST_LEAD_SHARE = 6, 0.5
 
 
 def calibrated_model(
@@ -43,9 +48,16 @@ def calibrated_model(
         key: float(np.float32(each)) for key, each in vars(tables.recogniser).items() if np.ndim(each) == 0
     }
     tables = replace(tables, recogniser=replace(tables.recogniser, **numbers))
-    return ready_for_lessons(
-        OrdinaryModel(name, network, tuple(class_names), taps, tables, int8=int8), frames
-    )
+    model = OrdinaryModel(name, network, tuple(class_names), taps, tables, int8=int8)
+    return _wary_of_strangers(ready_for_lessons(model, frames))
+
+
+def _wary_of_strangers(model: OrdinaryModel) -> OrdinaryModel:
+    """The more classes there are, the further one of them leads by chance for an unknown object."""
+    share = min(math.log(len(model.labels) / 2) / LEAD_SHARE_DIVISOR, MOST_LEAD_SHARE)
+    known = model.tables.recogniser
+    least_lead = float(np.float32(max(known.least_lead, share * feature_space_of(model).lead)))
+    return replace(model, tables=replace(model.tables, recogniser=replace(known, least_lead=least_lead)))
 
 
 def measuring(

@@ -99,7 +99,8 @@ BF_ALWAYS_INLINE void solve_next(bf_runtime *runtime) {
     bf_lessons *self = runtime->lessons;
     int count = (int)self->count;
     float *row = factor_row(self, count), *solved = self->solved, own = self->own_similarity;
-    float ridge = BF_LESSON_NOISE * bf_clamp(own, self->least_similarity + LEAST_RIDGE, FLT_MAX);
+    float least = self->least_similarity, most = least > 0 ? BF_LESSON_MOST_SIMILARITY * least : FLT_MAX;
+    float ridge = BF_LESSON_NOISE * (bf_clamp(own, least, most) + LEAST_RIDGE);
     find_targets(runtime, bf_lesson_at(runtime, self->count));
     for (int i = 0; i < count; i++) {
         solved[i] = self->similarities[i] - dot(factor_row(self, i), solved, i);
@@ -117,7 +118,7 @@ BF_ALWAYS_INLINE void solve_next(bf_runtime *runtime) {
     }
     for (int i = 0; i < count; i++) self->inverse_diagonal[i] += solved[i] * solved[i] / pivot;
     self->inverse_diagonal[count] = 1 / pivot;
-    self->own_similarities[count] = ridge / BF_LESSON_NOISE;
+    self->own_similarities[count] = bf_clamp(own, least + LEAST_RIDGE, FLT_MAX);
 }
 
 BF_DEFINE_FOR_EACH_WIDTH(add_row, solve_next, (bf_runtime * runtime), (runtime))

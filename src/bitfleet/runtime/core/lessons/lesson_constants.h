@@ -4,6 +4,9 @@
 
 /* The ridge, as a share of a lesson's similarity to itself. Less would let one wrong lesson do more harm. */
 #define BF_LESSON_NOISE 0.9f
+/* At a foreign site, most of that similarity is the site's, and a ridge to match would drown the classes. So it
+ * counts up to this many times the feature space's least similarity. */
+#define BF_LESSON_MOST_SIMILARITY 6.0f
 /* The odds of the right class that training aims at. They give the least lead, as of a head never trained. */
 #define BF_LESSON_USUAL_ODDS 9.0f
 /* The logit that a lesson asks for a known class, in units of the source images' lead. */
