@@ -129,6 +129,22 @@ def poor_lessons(site, seed):
     }
 
 
+def after_watching(site, seeds):
+    """For a device that has adapted to the first half, without its labels, before it is taught."""
+    runtime, features = Runtime(site.model), np.zeros_like(site.unadapted)
+    runtime.run(site.photos.images[np.random.default_rng(0).permutation(site.first)])
+    features[site.first] = runtime.features(site.photos.images[site.first])
+    stream = played(runtime, site.photos.images[site.rest])[0]
+    rows = {"After watching: adapting": (adapting := site.accuracy((), stream))}
+    for count in 1, LESSONS:
+        draws = [site.lessons(site.draw(count, seed), features=features) for seed in seeds]
+        rows[f"After watching: {count} a class"] = taught = np.mean(
+            [site.accuracy(own, stream) for own in draws]
+        )
+        rows[f"After watching: errors removed by {count}"] = (taught - adapting) / max(1 - adapting, 1e-9)
+    return rows
+
+
 def day_and_night(site, seeds):
     """The gain of five lessons a class. At night, the device has adapted before it is taught."""
     rows = {}
@@ -238,7 +254,8 @@ def main():
         if not site.is_known.all():
             draws = [draw | new_classes(site, seed) for seed, draw in zip(seeds, draws, strict=True)]
         means = {name: np.mean([draw[name] for draw in draws]) for name in draws[0]}
-        for name, value in (means | shared_gain(site, seeds[:3]) | day_and_night(site, seeds)).items():
+        means |= after_watching(site, seeds) | shared_gain(site, seeds[:3]) | day_and_night(site, seeds)
+        for name, value in means.items():
             table[name][site.name] = f"{100 * value:.1f}"
     print(f"{model.architecture}, in % or points, as means of {options.draws} draws\n")
     print(f"| | {' | '.join(site.name for site in sites)} |\n|---|{'--:|' * len(sites)}")
