@@ -77,7 +77,7 @@ def status_page(status: FleetStatus, folder: str) -> bytes:
 
 def status_lines(status: FleetStatus) -> Iterator[str]:
     counts = (f"{len(some):,} {verdict}" for verdict in HEADINGS if (some := status.with_verdict(verdict)))
-    yield f"{headline(status)}: {', '.join(counts)}."
+    yield f"{headline(status)}.\nVerdicts: {', '.join(counts)}."
     for model in status.models[:MOST_LINES]:
         file = f" ({model.file})" if model.file else ""
         yield f"\nModel {model.fingerprint}{file}: {_names(model.devices)}"

@@ -5,8 +5,14 @@ from dataclasses import dataclass
 from typing import Literal
 
 from bitfleet.errors import quoted
-from bitfleet.fleet.conditions import is_shifted, object_conditions
-from bitfleet.fleet.status.accuracy import Accuracy, estimated_accuracy, health_of, measured_accuracy
+from bitfleet.fleet.status.accuracy import (
+    DRIFTED_SHARE,
+    Accuracy,
+    drifted_share,
+    estimated_accuracy,
+    health_of,
+    measured_accuracy,
+)
 from bitfleet.model.report_file import LEAST_DISTINCT, Report
 from bitfleet.page.figures import percent, plural
 
@@ -31,7 +37,6 @@ LEAST_FRAMES = 50  # for any verdict
 BLIND_FRAMES = 200  # in a row, dark or frozen
 IDLE_FRAMES, LONGEST_WAIT = 1000, 500_000  # with nothing new. The second is over a day at 5 frames a second
 SILENT_DAYS = 7  # behind the fleet's newest report
-DRIFTED_SHARE = 0.25  # of a device's recognised frames
 SAFELY_SURE = 0.1  # the share of sure frames above the least accuracy, for a device without an estimate
 ONE_CLASS = 0.8  # of the answers
 DOUBTFUL_SHARE = 0.82  # recognised. Three unknown objects in four pass for known ones, so this is high
@@ -111,7 +116,7 @@ def _findings(report: Report, labels: Sequence[str], least: float, days_behind: 
     if (distinct := health_of(report).recent.distinct) < LEAST_DISTINCT:
         yield "too early", f"only {distinct:,} of its {plural(frames, 'frame')} showed something new"
     yield from _of_the_answers(report, labels)
-    if (drifted := _drifted_share(report)) and drifted >= DRIFTED_SHARE:
+    if (drifted := drifted_share(report)) and drifted >= DRIFTED_SHARE:
         yield "drifted", f"{percent(drifted, 0)} of what it sees looks unlike the training images"
     accuracy, recent = measured or estimated_accuracy(report), health_of(report).recent
     yield from _too_low(accuracy, least)
@@ -124,13 +129,6 @@ def _findings(report: Report, labels: Sequence[str], least: float, days_behind: 
     if not accuracy and report.knows_sure and recent.distinct_sure < (least + SAFELY_SURE) * distinct:
         yield "unchecked", f"it is sure of only {percent(recent.distinct_sure / distinct, 0)} of its answers"
     yield "steady", ""
-
-
-def _drifted_share(report: Report) -> float | None:
-    """Of what it recognises. None if the report holds no condition."""
-    conditions = object_conditions(report)
-    total = sum(condition.counts.distinct_recognised for condition in conditions)
-    return sum(c.counts.distinct_recognised for c in conditions if is_shifted(c)) / total if total else None
 
 
 def _of_the_camera(report: Report) -> Iterator[Finding]:
