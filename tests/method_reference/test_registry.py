@@ -22,7 +22,7 @@ def test_the_default_runs_in_every_engine():
 def test_an_unknown_method_is_an_error_and_is_never_priced():
     with pytest.raises(BitfleetError, match="did you mean 'prior-norm'"):
         find_method("prior_norm")
-    with pytest.raises(BitfleetError, match="tent does not run in an ONNX or TFLite graph"):
+    with pytest.raises(BitfleetError, match="tent does not run in an exported graph"):
         find_method("tent", "graph")
     with pytest.raises(BitfleetError, match="no device profile can price it"):
         _ = find_method("cotta").cost

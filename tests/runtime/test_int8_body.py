@@ -94,5 +94,5 @@ def test_a_taught_model_stays_int8_and_keeps_its_body(int8_tools):
 
 
 def test_a_method_that_trains_is_refused(int8_tools):
-    with pytest.raises(BitfleetError, match="binary"):
+    with pytest.raises(BitfleetError, match=r"ordinary network\. Allowed: source, prior-norm"):
         Runtime(int8_tools.model_and_shifted_frames(0)[0], "tent")

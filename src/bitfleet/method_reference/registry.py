@@ -10,8 +10,12 @@ DEFAULT_METHOD = "prior-norm"
 UNADAPTED = "source"
 
 Engine = Literal["native", "torch", "graph"]
-"""The C library; `bitfleet.adaptation`; and ONNX or TFLite graphs, which ordinary networks run as."""
-_ENGINE_WORDS = {"native": "the C library", "torch": "torch", "graph": "an ONNX or TFLite graph"}
+"""The C library; `bitfleet.adaptation`; and ONNX or TFLite graphs. Ordinary networks have their methods."""
+_ENGINE_WORDS = {
+    "native": "the C library",
+    "torch": "torch",
+    "graph": "an exported graph or an ordinary network",
+}
 
 
 class Passes(NamedTuple):
