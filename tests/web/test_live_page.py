@@ -276,12 +276,17 @@ def test_a_phone_switches_cameras_over_https(launch, serving, files):
         assert cameras[0] == cameras[2] != cameras[1]
 
 
-def test_a_measured_browser_is_a_device_for_search(browser, server, tmp_path):
+def test_a_measured_browser_is_a_device_for_search_and_simulate(browser, server, tmp_path):
     with opened(browser, f"{server.url}?seconds=1", permissions=[], **DESKTOP) as page:
         page.click("#more")
         path = downloaded(page, "#measure", tmp_path, timeout=300_000)
     profile = load_profile(path)
     assert profile.kernels == "simd128" and "Chrome" in profile.description
-    assert "in a browser" in profile.provenance_of("rates").source
+    assert profile.int8 and "in a browser" in profile.provenance_of("rates").source
     command = f"search --supernet fashion-mnist --simulations 10 --out {tmp_path / 'm.bfm'} --device"
     assert CliRunner().invoke(app, [*command.split(), str(path)]).exit_code == 0
+    group = f"{{name: phones, profile: {path.name}, count: 1, stream: {{frames: 40}}}}"
+    fleet = f"supernet: fashion-mnist\nsearch: {{simulations: 5, finalists: 1}}\ngroups: [{group}]"
+    (tmp_path / "fleet.yaml").write_text(fleet)
+    command = ["simulate", "--fleet", str(tmp_path / "fleet.yaml"), "--out", str(tmp_path / "run")]
+    assert CliRunner().invoke(app, command).exit_code == 0
