@@ -81,7 +81,7 @@ def test_the_next_supernet_holds_the_next_network(model, photos, clothes_superne
     supernet = replace(
         clothes_supernet, pretrained=(Pretrained("tiny", graph_of_any_size(model.network), (32,)),)
     )
-    (architecture,) = families.ORDINARY.candidates(supernet := replace(supernet, labels=photos.labels))
+    architecture, _ = families.ORDINARY.candidates(supernet := replace(supernet, labels=photos.labels))
     first = families.prepare(supernet, architecture, photos.held_out.images, photos.held_out.labels)
     student = OrdinaryStudent(first, supernet, photos.train)
     student.parameters[0].detach().mul_(2)
