@@ -4,17 +4,17 @@ Images are float [N, C, H, W] in 0..1. Strength 0 changes nothing. Where an effe
 is a variance or a share of pixels, so that channel moments follow it about linearly.
 """
 
-import io
 import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import torch
-from PIL import Image
 from scipy.special import ive
 from torch import Generator, Tensor
 from torch.nn import functional
+
+from bitfleet.data.corruptions.digital import through_jpeg
 
 
 class Effect(NamedTuple):
@@ -201,12 +201,10 @@ def _compression(images: Tensor, strength: float, random: Generator) -> Tensor:
     """JPEG, on strips of many images that are padded to whole blocks."""
     height, width = images.shape[2:]
     padded = functional.pad(images.clamp(0, 1), [0, -width % 16, 0, -height % 16], mode="replicate")
-    strips = []
+    strips, quality = [], round(100 / (1 + 12 * strength))
     for strip in (padded * 255).round().byte().permute(0, 2, 3, 1).split(32):
-        file = io.BytesIO()
-        quality = round(100 / (1 + 12 * strength))
-        Image.fromarray(strip.flatten(0, 1).squeeze(2).numpy()).save(file, "JPEG", quality=quality)
-        strips.append(torch.from_numpy(np.array(Image.open(file))).view(strip.shape))
+        decoded = through_jpeg(strip.flatten(0, 1).squeeze(2).numpy(), quality)
+        strips.append(torch.tensor(decoded).view(strip.shape))
     return torch.cat(strips).permute(0, 3, 1, 2)[:, :, :height, :width] / 255
 
 
