@@ -102,10 +102,9 @@ bf_status bf_read_shape(const void *model, size_t model_bytes, bf_shape *shape) 
     bf_status status = bf_open_envelope(model, model_bytes, BF_MODEL_MAGIC, BF_MODEL_VERSION, &checksum);
     if (status != BF_OK) return status;
     bf_geometry geometry;
-    /* The full check can tell damage from a shape beyond the limits. */
-    return measure_file(model, model_bytes, shape, &geometry) == BF_OK
-               ? BF_OK
-               : bf_read_model(model, model_bytes, shape);
+    if (measure_file(model, model_bytes, shape, &geometry) == BF_OK) return BF_OK;
+    /* The full check can tell damage from a shape beyond the limits. It shares `geometry`, to spare the stack. */
+    return bf_check_model(model, model_bytes, shape, &geometry, &checksum);
 }
 
 bf_status bf_read_model(const void *model, size_t model_bytes, bf_shape *shape) {
