@@ -19,9 +19,9 @@ from bitfleet.cli.app import app
 from bitfleet.device_profiles import boards, load_profile
 from bitfleet.device_profiles.cross_build import target_for
 from bitfleet.device_profiles.probe_log import parse_log
-from bitfleet.device_profiles.probe_plan import BUNDLED_SPACES, Case
+from bitfleet.device_profiles.probe_plan import BUNDLED_SPACES, Case, probed_memory
 from bitfleet.errors import BitfleetError
-from bitfleet.runtime import METHODS, plan_memory
+from bitfleet.runtime import METHODS
 
 SSHD = shutil.which("sshd", path=f"{os.environ['PATH']}{os.pathsep}/usr/sbin")
 SHORT_PLAN = [Case(BUNDLED_SPACES[1].smallest(), method, True, method == "ebar") for method in METHODS]
@@ -169,7 +169,7 @@ def test_adb_runs_an_arm_build_whose_memory_is_as_predicted(android, monkeypatch
     log = parse_log(boards.probe_over_adb("A1", SHORT_PLAN, 1, print), "output")
     assert [timing.case for timing in log.timings] == SHORT_PLAN
     for timing in log.timings:
-        assert timing.ram_bytes == plan_memory(*timing.case[:2], log.kernels).total_bytes
+        assert timing.ram_bytes == probed_memory(*timing.case[:2], log.kernels).total_bytes
     assert not list((android / "tmp").iterdir())
 
     monkeypatch.setenv("LINES_BEFORE_DROPPING_OUT", "2")

@@ -168,7 +168,7 @@ def test_recognised_shares_equal_stepping_the_runtime_by_hand(model):
     assert shares == pytest.approx({kind: np.mean(own) for kind, own in verdicts.items()})
     assert shares["clean"] > shares["idle"]
     assert "idle frames |" in result.to_markdown()
-    assert b"<th>idle frames</th>" in result.to_html()
+    assert b"<th><bdi>idle frames</bdi></th>" in result.to_html()
 
 
 def test_a_torch_model_that_cannot_judge_frames_is_still_scored(command):

@@ -70,7 +70,7 @@ def test_own_images_are_checked_too(folder):
     ("options", "message"),
     [
         ("larq --out new --adaptive", "for onnx and tflite"),
-        ("onnx --out old --method ebar", "is for c and android"),
+        ("onnx --out old --method ebar", "is for c, android and web"),
         ("onnx --out old --state other.bfstate", "other.bfstate"),
         ("onnx --out old --state model.bfm", "model.bfm"),
         ("onnx --out old --images .", "holds no images"),
@@ -140,7 +140,7 @@ def _reversed_words(patch):
         ("larq", False, _reversed_words),
         ("tflite", False, lambda patch: patch.setattr(network, "MEAN_GAIN", 4.01)),
         ("tflite", False, lambda patch: patch.setattr(network, "MEAN_GAIN", np.nan)),
-        ("tflite", True, lambda patch: patch.setattr(RULE, "USE_RATE", 0.5)),
+        ("tflite", True, lambda patch: patch.setattr("bitfleet.exporter.conditions._RECENT_RATE", 0.5)),
         (
             "onnx",
             True,

@@ -231,7 +231,8 @@ def test_a_model_that_knows_its_training_images_by_heart_still_estimates_its_acc
     clothes_supernet, clothes_model, clothes
 ):
     pool, seen = clothes.held_out[500:], clothes.held_out[:500]
-    easiest = np.argsort(np.sort(Runtime(clothes_model).predict(pool.images[400:]), 1)[:, -1])[-400:]
+    by_ease = np.argsort(Runtime(clothes_model).predict(pool.images[400:]).max(1))
+    easiest = np.concatenate([by_ease[pool.labels[400:][by_ease] == label][-40:] for label in range(10)])
     small = replace(clothes, train=pool[400:][easiest], held_out=pool[:400])
     runtime = Runtime(deployable_model(clothes_supernet, "smallest", small))
     accuracy = np.mean(runtime.run(seen.images).argmax(1) == seen.labels)

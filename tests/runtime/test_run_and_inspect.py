@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 from bitfleet import BitfleetError, Runtime, __version__, families
 from bitfleet.cli.app import app
 from bitfleet.device_profiles.random_networks import random_network, untrained_model
-from bitfleet.model import SearchSpace, random_supernet, save_supernet
+from bitfleet.model import SearchSpace, random_model, random_supernet, save_supernet
 from bitfleet.model.model_file import save_model
 from bitfleet.model.report_file import decode_report
 from bitfleet.runtime import plan_memory
@@ -95,7 +95,7 @@ def test_run_writes_a_state_and_a_report_that_inspect_ties_to_the_model(family, 
 
 
 def test_another_models_state_is_replaced_only_when_asked(model, tmp_path):
-    other = Runtime(replace(model, head_bias=model.head_bias + 1))
+    other = Runtime(random_model(model.architecture, seed=7))
     other.save_state("a.bfstate")
     command = "run", "model.bfm", "photos", "--save-state", "a.bfstate"
     assert "not a state of this model" in refusal(*command)

@@ -41,7 +41,7 @@ def test_a_batch_that_takes_several_calls_gives_the_same(model, frames, monkeypa
 def test_source_ignores_order_and_keeps_only_counts(model, frames):
     runtime = Runtime(model, "source")
     np.testing.assert_array_equal(runtime.run(frames), runtime.run(frames[::-1])[::-1])
-    assert set(state_parts(runtime.state_bytes())) == {"tally.totals", "tally.predicted", "lessons"}
+    assert set(state_parts(runtime.state_bytes())) == {"tally.totals", "tally.predicted", "health", "lessons"}
 
 
 def test_features_are_the_heads_input(model, frames):

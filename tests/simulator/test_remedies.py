@@ -111,7 +111,7 @@ def test_update_spikes_and_torchs_memory_have_remedies_too(tiny_supernet, tmp_pa
     spiky = {"corruptions": "fog", "frames": 300, "fps": 100}
     typed = [
         group("spiky", profile="stm32h747", method="ebar", stream=spiky),
-        group("heavy", method="cotta", stream=SHORT | {"frames": 4}),
+        group("heavy", method="cotta", stream=SHORT | {"frames": 60}),
     ]
     found = simulate(tiny_supernet, typed, tmp_path / "run")
     assert "drops" in found["spiky"]["missed"] and "ram" in found["heavy"]["missed"]

@@ -112,7 +112,7 @@ def test_the_example_goes_on_from_a_devices_state(model, noisy_frames, tmp_path,
     large = noisy_frames[:5].repeat(5, 1).repeat(7, 2)
     sideways = np.rot90(large, 1, (1, 2)).tobytes()
     printed = run("build/camera", "gray", "140x196", "90", input=sideways).decode().splitlines()
-    expected = baked.predict(fit_images(large, device.input_shape)).argmax(1)
+    expected = baked.predict(fit_images(large, device.input_shape, model.fit)).argmax(1)
     assert [int(line.split()[0]) for line in printed] == expected.tolist()
     for wrong in ([], ["jpeg", "140x196"], ["gray", "140x196", "45"], ["gray", "141x196"]):
         assert subprocess.run(["build/camera", *wrong], input=sideways, capture_output=True).returncode
