@@ -49,14 +49,6 @@ static void compute_head(bf_runtime *runtime, float *logits) {
     if (runtime->overrides.adapter_up) add_adapter(runtime, logits);
 }
 
-void bf_lap(bf_runtime *runtime, int stage) {
-    bf_timer *timer = runtime->timer;
-    if (!timer) return;
-    uint64_t now = timer->clock(timer->context);
-    timer->ticks[stage] += now - timer->last;
-    timer->last = now;
-}
-
 void bf_forward(bf_runtime *runtime, const uint8_t *image, int observed_norms, const bf_trace *trace,
                 float *logits) {
     bf_lap(runtime, runtime->geometry.block_count + 2);

@@ -272,6 +272,12 @@ void bf_multiply(const bf_runtime *runtime, const float *matrix, int rows, int c
 void bf_forward(bf_runtime *runtime, const uint8_t *image, int observed_norms, const bf_trace *trace,
                 float *logits);
 /* Adds the time since the last lap to a stage, if the step is being timed. */
-void bf_lap(bf_runtime *runtime, int stage);
+static inline void bf_lap(bf_runtime *runtime, int stage) {
+    bf_timer *timer = runtime->timer;
+    if (!timer) return;
+    uint64_t now = timer->clock(timer->context);
+    timer->ticks[stage] += now - timer->last;
+    timer->last = now;
+}
 
 #endif
