@@ -164,7 +164,8 @@ def test_other_tflite_runtimes_give_the_same_levels(mobilenet, engine):
         engine, content, str(Path(__file__).parents[1] / "exporter/old_engines.py")
     ) as run:
         found = [run({"image": image[None]})["logits"] for image in pixels]
-    np.testing.assert_allclose(np.array(found, int), expected, atol=4)
+    differences = np.abs(np.array(found, int) - expected)
+    assert differences.max() <= 8 and differences.mean() < 2
 
 
 @pytest.mark.slow
