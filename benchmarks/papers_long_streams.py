@@ -28,9 +28,9 @@ def frames_of(sites, corruptions, count):
     return (np.concatenate([getattr(chunk, name) for chunk in chunks]) for name in ("images", "labels"))
 
 
-def in_batches(model, images, **settings):
+def in_batches(model, images):
     """`eta` gets the batches that it was published for."""
-    method = adapt_subnet(model, "eta", **settings)
+    method = adapt_subnet(model, "eta")
     return np.concatenate(
         [method.step_batch(images[start : start + BATCH]) for start in range(0, len(images), BATCH)]
     )
@@ -59,7 +59,6 @@ def main():
         settings = {"statistics": statistics} if statistics else {}
         report(f"`{name}`", Runtime(model, method, **settings).run(images))
     report("`eta`", in_batches(model, images))
-    report("`eta`, at a learning rate of 0", in_batches(model, images, learning_rate=0))
 
 
 if __name__ == "__main__":

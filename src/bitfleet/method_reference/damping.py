@@ -16,6 +16,8 @@ from bitfleet.method_reference.synthetic import Images, under_each_fault
 from bitfleet.method_reference.tables import DAMPINGS, Floats, Moments, RuleTables
 
 SETTLING_IMAGES, SCORED_IMAGES = 16, 32
+LOSS_WEIGHT = 10  # doing no harm under one fault comes before gaining under another
+LEAST_GAIN = 0.02  # for less damping; so few images cannot show a smaller one
 _BATCH = 4  # images between two updates of the correction
 _STEP = 0.25  # between the dampings that are tried
 
@@ -35,14 +37,18 @@ def with_damping(tables: RuleTables, measure: MeasureCorrected, images: Images) 
     trials = [_Trial(tables, measure, faulty, clean) for faulty in under_each_fault(images[rows])]
 
     def score(dampings: dict[str, float]) -> float:
-        return sum(trial.score(dampings[trial.kind], dampings["later_damping"]) for trial in trials)
+        gains = (
+            trial.score(*(dampings[name] for name in trial.names)) - trial.unadapted_score for trial in trials
+        )
+        return sum(min(gain, LOSS_WEIGHT * gain) for gain in gains)
 
-    best = dict.fromkeys(DAMPINGS, 0.5)
+    best = dict.fromkeys(DAMPINGS, 0.5) | {"faint_damping": 0.75}  # magnifying the stem is the riskiest
     for name in reversed(DAMPINGS):
         for step in _STEP, -_STEP:
-            while 0 <= best[name] + step <= 1 and score(tried := best | {name: best[name] + step}) > score(
-                best
-            ):
+            while 0 <= best[name] + step <= 1:
+                tried = best | {name: best[name] + step}
+                if score(tried) <= score(best) + LEAST_GAIN * (step < 0):
+                    break
                 best = tried
     return replace(tables, recogniser=replace(tables.recogniser, **best))  # type: ignore[arg-type]
 
@@ -52,10 +58,12 @@ class _Trial:
 
     def __init__(self, tables: RuleTables, measure: MeasureCorrected, images: Images, clean: Floats) -> None:
         self._tables, self._measure, self._images, self._clean = tables, measure, images, _direction(clean)
-        self._unadapted = Moments(*measure(images)[:2])
+        unadapted = measure(images)
+        self._unadapted = Moments(unadapted.mean, unadapted.variance)
         seen = tables.whitened(self._unadapted)
         noisy = is_noisy(tables, np.sqrt(seen.variance.mean(0) + seen.mean.var(0)))
-        self.kind = "noisy_damping" if noisy else "faint_damping"
+        self.names = ("noisy_damping",) * 2 if noisy else ("faint_damping", "later_damping")
+        self.unadapted_score = float(_direction(unadapted.logits) @ self._clean)
         self.score = cache(self._score)
 
     def _score(self, first: float, later: float) -> float:

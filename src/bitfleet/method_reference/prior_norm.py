@@ -108,8 +108,10 @@ def is_noisy(tables: RuleTables, stretch: Floats) -> bool:
 def undamped(tables: RuleTables, stretch: Floats) -> Floats:
     """[C]: the most that is undone of a condition with this stretch."""
     known, width = tables.recogniser, tables.widths[0]
-    first = known.noisy_damping if is_noisy(tables, stretch) else known.faint_damping
-    return 1 - np.array([first, known.later_damping], np.float32).repeat([width, len(stretch) - width])
+    pair = (
+        [known.noisy_damping] * 2 if is_noisy(tables, stretch) else [known.faint_damping, known.later_damping]
+    )
+    return 1 - np.array(pair, np.float32).repeat([width, len(stretch) - width])
 
 
 def correction(tables: RuleTables, state: State, signature: Floats) -> tuple[Floats, Floats]:

@@ -110,11 +110,20 @@ def degraded(images: Images, rng: np.random.Generator) -> Images:
     return _pixels(values + draw.chance(0.35) * grain * draw.noise(draw.channels))
 
 
+def _defocused(images: Floats, radius: int) -> Floats:
+    """A lens that is out of focus spreads each point over a disc."""
+    padded = np.pad(images, ((0, 0), (radius, radius), (radius, radius), (0, 0)), "symmetric")
+    disc = np.argwhere(np.hypot(*np.indices((2 * radius + 1,) * 2) - radius) <= radius)
+    total, (height, width) = np.zeros_like(images), images.shape[1:3]
+    for row, column in disc:
+        total += padded[:, row : row + height, column : column + width]
+    return total / np.float32(len(disc))
+
+
 def under_each_fault(images: Images) -> list[Images]:
     """The images blurred, in haze, and noisy. Each fault is as strong as to cost a network much accuracy."""
     draw, values = _Draws(np.random.default_rng(0), images.shape), images.astype(np.float32)
-    radius, contrast = 0.02 * min(draw.height, draw.width), values.std()
-    blurred = _filtered(values, np.exp(-2 * (np.pi * radius * draw.frequencies()) ** 2))
+    contrast, blurred = values.std(), _defocused(values, max(1, round(0.03 * min(draw.height, draw.width))))
     hazy = 0.3 * (values + contrast * draw.mottle()) + 0.7 * values.mean()
     return [_pixels(each) for each in (blurred, hazy, values + 0.8 * contrast * draw.noise(draw.channels))]
 

@@ -34,7 +34,8 @@ class Recogniser:
     sure_margin: float  # of the top logit over the second; as many images reach it as are classified right
     one_class_variety: float
     all_classes_variety: float
-    # The share of a shift that is left alone: in the first tensor, by the kind of picture, and in the others.
+    # The share of a shift that is left alone: in a faint picture's first tensor, in all of a noisy one's,
+    # and in a faint picture's later tensors.
     faint_damping: float = 0
     noisy_damping: float = 0
     later_damping: float = 0

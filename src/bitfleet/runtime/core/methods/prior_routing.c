@@ -85,7 +85,7 @@ BF_ALWAYS_INLINE void scale_condition(bf_runtime *runtime, int k, float shift_sh
     for (int c = 0; c < width; c++) total += stretches[c] - bf_to_fixed(1);
     const bf_thresholds *known = &runtime->recognition.thresholds;
     float first = bf_clamp(1 - (total > 0 ? known->noisy_damping : known->faint_damping), 0, 1);
-    float later = bf_clamp(1 - known->later_damping, 0, 1);
+    float later = bf_clamp(1 - (total > 0 ? known->noisy_damping : known->later_damping), 0, 1);
     for (int c = 0; c < channels; c++) {
         float undamped = c < width ? first : later;
         shift[c] = undamped * shift_share * bf_from_fixed(shifts[c]);
