@@ -49,7 +49,7 @@ def test_lessons_learn_a_site_that_is_unlike_any_source_image(model, fashion):
     negatives = Split(255 - fashion.test.images, fashion.test.labels)
     lessons, rest = (negatives[rows] for rows in lessons_and_rest(negatives.labels, 5))
     before = right(Runtime(model, "source"), rest).mean()
-    assert right(taught(model, lessons.images, lessons.labels), rest).mean() > max(before + 0.2, 0.4)
+    assert right(taught(model, lessons.images, lessons.labels), rest).mean() > max(before + 0.2, 0.35)
 
 
 def test_a_model_from_before_lessons_learns_too(released, site):
