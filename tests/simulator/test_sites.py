@@ -23,7 +23,7 @@ def site(tmp_path):
 
 
 def test_teaching_is_offered_as_a_remedy_and_shown_beside_adapting(fleet_file, run_fleet):
-    untaught, taught = (results := run_fleet(fleet_file(f"name: a, {SITE}", f"name: b, teach: 5, {SITE}")))[
+    untaught, taught = (results := run_fleet(fleet_file(f"name: a, {SITE}", f"name: b, teach: 10, {SITE}")))[
         "groups"
     ]
     assert (untaught["missed"], untaught["untaught_accuracy"]) == ({"baseline": 2}, None)
@@ -46,9 +46,9 @@ def test_each_device_has_lessons_of_its_own_that_are_never_scored(fleet_file, ru
     monkeypatch.setattr(
         Engine, "run", lambda self, images: scored.update(map(bytes, images)) or run(self, images)
     )
-    run_fleet(fleet_file(f"name: b, teach: 5, {SITE}"))
+    run_fleet(fleet_file(f"name: b, teach: 10, {SITE}"))
     first, second = lessons
-    assert (len(first), len(scored)) == (15, 60) and first != second and scored.isdisjoint(first | second)
+    assert (len(first), len(scored)) == (30, 60) and first != second and scored.isdisjoint(first | second)
 
 
 def test_lessons_beyond_the_planned_room_count_as_ram(fleet_file, run_fleet):

@@ -10,6 +10,7 @@ from bitfleet import Runtime
 from bitfleet.data import Split
 from bitfleet.data.sites import lessons_and_rest
 from bitfleet.errors import BitfleetError
+from bitfleet.method_reference.constants import LESSON
 from bitfleet.method_reference.lessons import Lesson, taught_head
 from bitfleet.model import Model, SearchSpace, random_model
 from bitfleet.model_files import encode_model
@@ -50,6 +51,22 @@ def test_lessons_learn_a_site_that_is_unlike_any_source_image(model, fashion):
     lessons, rest = (negatives[rows] for rows in lessons_and_rest(negatives.labels, 5))
     before = right(Runtime(model, "source"), rest).mean()
     assert right(taught(model, lessons.images, lessons.labels), rest).mean() > max(before + 0.2, 0.35)
+
+
+def test_a_lesson_a_class_learns_what_a_site_adds_to_every_frame(model, fashion, monkeypatch):
+    head, space, labels = head_of(model), feature_space_of(model), fashion.test.labels
+    features = Runtime(model, "source").features(fashion.test.images)
+    favoured = head._replace(bias=head.bias + 2 * space.lead * (np.arange(10) == 3))
+
+    def accuracy():
+        draws = (lessons_and_rest(labels, 1, seed)[0] for seed in range(5))
+        lessons = ([Lesson(model.labels[labels[row]], features[row]) for row in rows] for rows in draws)
+        heads = (taught_head(favoured, space, each) for each in lessons)
+        return np.mean([each.logits(features).argmax(1) == labels for each in heads])
+
+    with_site = accuracy()
+    monkeypatch.setattr(LESSON, "SITE_SIMILARITY", 0)
+    assert with_site > accuracy() + 0.15
 
 
 def test_a_model_from_before_lessons_learns_too(released, site):

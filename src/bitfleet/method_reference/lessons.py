@@ -69,8 +69,15 @@ def taught_head(head: Head, space: FeatureSpace, lessons: Sequence[Lesson], base
     targets = leads * (taught - common * counts / (len(lessons) + 1))
     targets[:, :known] -= np.where(taught[:, known:].any(1, keepdims=True), LESSON.NEW_CANCELS, 1) * logits
 
-    change = (inverse @ targets).T @ weighed
+    site = LESSON.SITE_SIMILARITY * space.least_similarity * _coverage(counts[:known]) ** 2
+    solutions = np.linalg.solve(similarities + site + np.diag(ridge), targets)
+    change, offset = solutions.T @ weighed, site * solutions.sum(0)
     weights, bias = (
         np.concatenate([part, part.mean(0, keepdims=True).repeat(len(new), 0)]) for part in base[1:]
     )
-    return Head(labels, (weights + change).astype("f"), (bias - change @ space.centre).astype("f"))
+    return Head(labels, (weights + change).astype("f"), (bias + offset - change @ space.centre).astype("f"))
+
+
+def _coverage(counts: Floats) -> float:
+    """1 if every class has as many lessons, and 1 / classes if only one has any."""
+    return float(counts.sum() ** 2 / (len(counts) * max(counts @ counts, 1)))

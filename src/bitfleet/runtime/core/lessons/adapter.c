@@ -158,13 +158,37 @@ void bf_extend_adapter(bf_runtime *runtime) {
     scale_new_classes(runtime);
 }
 
+/* 1 if every known class has as many lessons, and 1 / classes if only one has any. */
+static float coverage(const bf_runtime *runtime) {
+    float total = 0, squares = 0;
+    for (uint32_t index = 0; index < runtime->shape->classes; index++) {
+        float count = (float)runtime->lessons->class_lessons[index];
+        total += count, squares += count * count;
+    }
+    return total > 0 ? total * total / (squares * (float)runtime->shape->classes) : 0;
+}
+
+/* The frame's similarities, changed so that the solutions for K serve for K plus the site's similarity, which
+ * is another with each lesson. That is Sherman and Morrison's formula. */
+BF_ALWAYS_INLINE const float *with_site_similarity(const bf_runtime *runtime) {
+    const bf_lessons *self = runtime->lessons;
+    int count = (int)self->count;
+    float covered = coverage(runtime), total = 0;
+    float site = BF_LESSON_SITE_SIMILARITY * self->least_similarity * covered * covered;
+    for (int i = 0; i < count; i++) total += self->common[i];
+    float added = site * (1 - dot(self->similarities, self->common, count)) / (1 + site * total);
+    for (int i = 0; i < count; i++) self->solved[i] = self->similarities[i] + added;
+    return self->solved;
+}
+
 BF_ALWAYS_INLINE void add_to_logits(const bf_runtime *runtime, float *logits) {
     const bf_lessons *self = runtime->lessons;
     uint32_t known = runtime->shape->classes;
     int count = (int)self->count;
-    float mean = mean_of(logits, known), common = dot(self->similarities, self->common, count) / (float)(count + 1);
+    const float *similarities = with_site_similarity(runtime);
+    float mean = mean_of(logits, known), common = dot(similarities, self->common, count) / (float)(count + 1);
     for (uint32_t index = 0; index < self->classes; index++) {
-        float own = dot(self->similarities, solution(runtime, index), count);
+        float own = dot(similarities, solution(runtime, index), count);
         float shared = common * (float)self->class_lessons[index];
         if (index < known)
             logits[index] += own - BF_LESSON_KNOWN_LEAD * self->lead * BF_LESSON_KNOWN_COMMON * shared;

@@ -19,6 +19,9 @@
 /* What all lessons have in common is more likely the site than a class, so this share of it is not learned. */
 #define BF_LESSON_KNOWN_COMMON 0.72f
 #define BF_LESSON_NEW_COMMON 0.55f
+/* A site also moves every frame's logits alike. This much similarity between any two frames learns that, once
+ * the lessons cover the known classes evenly. From a few classes, it cannot be told from their own logits. */
+#define BF_LESSON_SITE_SIMILARITY 1.2f /* times the feature space's least similarity */
 /* A lesson cancels the head's own logits. One of a new class cancels only this share, because they name the
  * classes that resemble it, which would lose their own frames. */
 #define BF_LESSON_NEW_CANCELS 0.5f
