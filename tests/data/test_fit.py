@@ -1,4 +1,5 @@
 import ast
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ import bitfleet
 from bitfleet.data import FrameSource, load_dataset, load_image, load_recording
 from bitfleet.data.images import fit_images
 from bitfleet.errors import BitfleetError
+from bitfleet.model import SearchSpace, random_model
 
 SHAPE = (16, 16, 3)
 
@@ -42,6 +44,18 @@ def test_every_reader_follows_the_fit_and_one_cache_holds_both(photos):
         assert dataset.fit == fit
         for image in (readers[0], *dataset.train.images):
             assert (image[:, 0].min() == 255) == (fit == "whole")
+
+
+@pytest.mark.parametrize("fit", ["whole", "crop"])
+def test_a_runtimes_shape_brings_its_fit(photos, fit):
+    model = replace(random_model(SearchSpace.for_input(SHAPE, 2).smallest()), fit=fit)
+    shape, expected = (
+        bitfleet.Runtime(model, "source").input_shape,
+        load_image(photos / "a/0.png", SHAPE, fit=fit),
+    )
+    assert shape == SHAPE and load_dataset(photos, shape).fit == fit
+    assert np.array_equal(load_image(photos / "a/0.png", shape), expected)
+    assert np.array_equal(next(iter(FrameSource(photos, shape))).image, expected)
 
 
 def test_the_split_does_not_depend_on_the_fit(photos):

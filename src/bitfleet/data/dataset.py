@@ -19,6 +19,16 @@ UNLABELLED = -1
 DATASET_NAMES = ("fashion-mnist", "cifar10")
 
 
+class InputShape(tuple[int, int, int]):
+    """A runtime's shape, which carries its fit to whatever loads images for it."""
+
+    fit: Fit
+
+
+def fit_for(shape: Shape | None, given: Fit | None) -> Fit:
+    return given or (shape.fit if isinstance(shape, InputShape) else "crop")
+
+
 @dataclass(frozen=True)
 class Split:
     """uint8 images [N, H, W, C], possibly memory-mapped, and their int64 labels [N]."""

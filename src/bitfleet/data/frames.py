@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bitfleet.data.dataset import Fit, Shape, some_of
+from bitfleet.data.dataset import Fit, Shape, fit_for, some_of
 from bitfleet.data.decoding import decoded_side, pictures
 from bitfleet.data.decoding.depth import common_depth
 from bitfleet.data.decoding.stills import file_depth
@@ -27,10 +27,10 @@ class FrameSource:
     One frame is in memory at a time. `notes` are sentences that the user should see.
     """
 
-    def __init__(self, path: str | os.PathLike[str], shape: Shape, *, fit: Fit = "crop") -> None:
+    def __init__(self, path: str | os.PathLike[str], shape: Shape, *, fit: Fit | None = None) -> None:
         path = Path(path).expanduser()
         self._folder, self._shape = path.parent if path.is_file() else path, shape
-        self._fit = fit
+        self._fit = fit_for(shape, fit)
         self._files, left_out = ([path], []) if path.is_file() else frame_files(path, list_files(path))
         self._depth, depth_notes = common_depth(map(file_depth, self._files))
         self.notes = (*left_out, *depth_notes)

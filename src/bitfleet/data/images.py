@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from bitfleet.data.dataset import FITS, Fit, Shape
+from bitfleet.data.dataset import FITS, Fit, Shape, fit_for
 from bitfleet.data.decoding import decoded_side, pictures
 from bitfleet.data.decoding.stills import Picture
 from bitfleet.errors import BitfleetError, unknown_name
@@ -25,10 +25,11 @@ PREPROCESSING: dict[Fit, str] = {
 
 
 def load_image(
-    path: str | os.PathLike[str], shape: Shape, depth: int | None = None, *, fit: Fit = "crop"
+    path: str | os.PathLike[str], shape: Shape, depth: int | None = None, *, fit: Fit | None = None
 ) -> np.ndarray:
-    """The photo at `path` as uint8 [H, W, C]; `PREPROCESSING` lists the steps. Give the model's `fit`.
+    """The photo at `path` as uint8 [H, W, C]; `PREPROCESSING` lists the steps.
 
+    Without `fit`, a `Runtime.input_shape` gives its model's, and any other shape a crop.
     `depth` is how many low bits a 16-bit file uses, where it does not say so itself.
     """
     picture = next(pictures(Path(path), decoded_side(max(shape[:2])), depth))
@@ -38,7 +39,7 @@ def load_image(
         warnings.warn(
             f"{path} has several frames, and this is the first; FrameSource gives all.", stacklevel=2
         )
-    return fit_picture(picture, shape, fit)
+    return fit_picture(picture, shape, fit_for(shape, fit))
 
 
 def fit_images(images: np.ndarray, shape: Shape, fit: Fit = "crop") -> np.ndarray:

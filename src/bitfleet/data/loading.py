@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bitfleet.data.dataset import DATASET_NAMES, Dataset, Fit, Shape, Split
+from bitfleet.data.dataset import DATASET_NAMES, Dataset, Fit, Shape, Split, fit_for
 from bitfleet.data.images import check_fit, fit_images
 from bitfleet.data.joining import distinct_rows, joined, sources_of
 from bitfleet.data.official import FASHION_LABELS, official_place, read_idx_split, read_official
@@ -25,7 +25,7 @@ def load_dataset(
     name_or_path: str | os.PathLike[str],
     shape: Shape | None = None,
     *,
-    fit: Fit = "crop",
+    fit: Fit | None = None,
     full: bool = False,
     most: int | None = None,
 ) -> Dataset:
@@ -44,12 +44,12 @@ def load_datasets(
     name_or_path: str | os.PathLike[str],
     shapes: Sequence[Shape | None],
     *,
-    fit: Fit = "crop",
+    fit: Fit | None = None,
     full: bool = False,
     most: int | None = None,
 ) -> list[Dataset]:
     """The same images, in the same order, at each of several shapes. A photo is decoded once for all."""
-    shapes, fit = [shape and check_shape(shape) for shape in shapes], check_fit(fit)
+    shapes, fit = [shape and check_shape(shape) for shape in shapes], check_fit(fit_for(shapes[0], fit))
     first, *added = sources_of(name_or_path)
     sets = [_load(first, shapes, fit, full, most)]
     for source in added:

@@ -4,17 +4,17 @@ import math
 import threading
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from bitfleet.data.dataset import Fit, InputShape
 from bitfleet.errors import BitfleetError, quoted, unknown_name
 from bitfleet.files import StrPath, write_atomically
 from bitfleet.method_reference import DEFAULT_METHOD, find_method
 from bitfleet.method_reference.prior_norm import State
 from bitfleet.method_reference.tally import Tally
-from bitfleet.model import Shape
 from bitfleet.model.container import name_of
 from bitfleet.model.network import Floats
 from bitfleet.model.report_file import decode_report, device_name_bytes, write_report
@@ -41,9 +41,6 @@ from bitfleet.runtime.rule_state import (
 from bitfleet.runtime.settings import read_settings
 from bitfleet.runtime.state_file import read_state
 from bitfleet.runtime.visits import Visit
-
-if TYPE_CHECKING:
-    from bitfleet.data.dataset import Fit
 
 WORK = np.dtype([(name, np.uint32) for name, _ in ffi.typeof("bf_work").fields])
 _BYTES, _FLOATS = ffi.typeof("uint8_t[]"), ffi.typeof("float[]")
@@ -92,9 +89,10 @@ class Runtime:
         self.memory = self._opened.start(config, ram_budget)
         self.handle = self._opened.handle  # the `bf_runtime *`; hold `lock` while using it
         self._shape = shape = self._opened.shape
-        self.input_shape: Shape = (shape.height, shape.width, shape.channels)
+        self.input_shape = InputShape((shape.height, shape.width, shape.channels))
         self.classes: int = shape.classes
         self.fit: Fit = "whole" if shape.fit == lib.BF_FIT_WHOLE else "crop"
+        self.input_shape.fit = self.fit
         self.lock = threading.Lock()
         self.fingerprint: int = lib.bf_fingerprint(self.handle)  # what ties states and reports to this model
         self._last_step = threading.local()
