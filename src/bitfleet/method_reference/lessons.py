@@ -80,4 +80,4 @@ def taught_head(head: Head, space: FeatureSpace, lessons: Sequence[Lesson], base
 
 def _coverage(counts: Floats) -> float:
     """1 if every class has as many lessons, and 1 / classes if only one has any."""
-    return float(counts.sum() ** 2 / (len(counts) * max(counts @ counts, 1)))
+    return float(counts.sum() ** 2 / (len(counts) * max(float(counts @ counts), 1)))
