@@ -5,16 +5,13 @@ from dataclasses import replace
 from typing import Literal, NamedTuple
 
 from bitfleet.data.accuracy import Share
-from bitfleet.fleet.conditions import is_shifted, object_conditions
 from bitfleet.model.report_file import LEAST_DISTINCT, Counts, Health, Report
 
 LEAST_CHECKS = 10
-DRIFTED_SHARE = 0.25  # of a device's recognised frames
 # How far the truth may lie from the share of sure frames. benchmarks/status.py measures how often it does.
 ERROR_ABOVE, ERROR_BELOW = 0.06, 0.07
-# Mistakes seldom cancel, so they skew the answers. Without drift, another mix of classes is likelier.
-ERRORS_A_SKEW, ERRORS_A_SKEW_WITHOUT_DRIFT = 2, 1
-WIDEST = 0.35
+ERRORS_A_SKEW = 2  # mistakes seldom cancel, so they skew the answers
+WIDEST = 0.45
 
 
 class Accuracy(NamedTuple):
@@ -30,13 +27,6 @@ def health_of(report: Report) -> Health:
     health = report.health or Health(0, 0, Counts(0, 0, 0, 0), {}, {})
     shares = dict.fromkeys(report.predicted, 1 / max(report.classes, 1))
     return replace(health, recent=report.counts, answers=report.predicted, source_shares=shares)
-
-
-def drifted_share(report: Report) -> float | None:
-    """Of what it recognises. None if the report holds no condition."""
-    conditions = object_conditions(report)
-    total = sum(condition.counts.distinct_recognised for condition in conditions)
-    return sum(c.counts.distinct_recognised for c in conditions if is_shifted(c)) / total if total else None
 
 
 def skew(health: Health) -> float:
@@ -64,8 +54,7 @@ def estimated_accuracy(report: Report) -> Accuracy | None:
     if not report.knows_sure or health.lessons or health.recent.distinct < LEAST_DISTINCT:
         return None
     sure = Share.of(health.recent.distinct_sure, health.recent.distinct)
-    is_steady = (drifted := drifted_share(report)) is not None and drifted < DRIFTED_SHARE
-    doubt = skew(health) * (ERRORS_A_SKEW_WITHOUT_DRIFT if is_steady else ERRORS_A_SKEW)
+    doubt = ERRORS_A_SKEW * skew(health)
     low = max(sure.value - sure.standard_error - ERROR_BELOW - doubt, 0)
     high = min(sure.value + sure.standard_error + ERROR_ABOVE, 1)
     return Accuracy(sure.value, (low, high), "estimated") if high - low <= WIDEST else None

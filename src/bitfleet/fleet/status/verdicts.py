@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 from bitfleet.errors import quoted
+from bitfleet.fleet.conditions import is_shifted, object_conditions
 from bitfleet.fleet.status.accuracy import (
-    DRIFTED_SHARE,
     Accuracy,
-    drifted_share,
     estimated_accuracy,
     health_of,
     measured_accuracy,
@@ -38,6 +37,7 @@ BLIND_FRAMES = 200  # in a row, dark or frozen
 IDLE_FRAMES, LONGEST_WAIT = 1000, 500_000  # with nothing new. The second is over a day at 5 frames a second
 SILENT_DAYS = 7  # behind the fleet's newest report
 SAFELY_SURE = 0.1  # the share of sure frames above the least accuracy, for a device without an estimate
+DRIFTED_SHARE = 0.25  # of the recognised frames
 ONE_CLASS = 0.8  # of the answers
 DOUBTFUL_SHARE = 0.82  # recognised. Three unknown objects in four pass for known ones, so this is high
 UNSURE_SHARE = 0.6
@@ -72,6 +72,13 @@ class DeviceStatus:
     accuracy: float | None = None
     interval: tuple[float, float] | None = None
     basis: str | None = None  # measured or estimated
+
+
+def drifted_share(report: Report) -> float | None:
+    """Of what it recognises. None if the report holds no condition."""
+    conditions = object_conditions(report)
+    total = sum(condition.counts.distinct_recognised for condition in conditions)
+    return sum(c.counts.distinct_recognised for c in conditions if is_shifted(c)) / total if total else None
 
 
 def device_status(
