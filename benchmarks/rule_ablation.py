@@ -26,6 +26,7 @@ SWITCHED_OFF = {
     "FAR": 99,
     "DRIFT": 99,
     "SAME_SCENE": 0,
+    "SAME_PICTURE": 0,
     "MOST_FRAMES": 64,
     "STRETCH_WEIGHT": 0,
     "TOLERATED_SHIFT": 0,
@@ -35,6 +36,7 @@ SWITCHED_OFF = {
     "FIT_SLOPE": 0,
     "CAUTION": 0,
 }
+CAUTIOUS = ("TOLERATED_SHIFT", "RUN_FRAMES", "STRONG_CONDITION", "FIT_SLOPE", "CAUTION")
 EACH = 600
 
 
@@ -129,11 +131,14 @@ def ablate(options):
     print(f"{model.architecture}\n\n| Change | Clean, untouched % | {' | '.join(streams)} |")
     print(f"|---|--:|{'--:|' * len(streams)}")
     report("None")
-    for name, value in SWITCHED_OFF.items():
-        variable = ctypes.c_float.in_dll(ctypes.CDLL(_core.__file__), f"bf_rule_{name}")
-        usual, variable.value = variable.value, value
-        report(f"`{name}` {value:g}")
-        variable.value = usual
+    library = ctypes.CDLL(_core.__file__)
+    variables = {name: ctypes.c_float.in_dll(library, f"bf_rule_{name}") for name in SWITCHED_OFF}
+    usual = {name: variable.value for name, variable in variables.items()}
+    changes = {f"`{name}` {value:g}": [name] for name, value in SWITCHED_OFF.items()}
+    for title, names in (changes | {"No caution at all": CAUTIOUS}).items():
+        for name, variable in variables.items():
+            variable.value = (SWITCHED_OFF if name in names else usual)[name]
+        report(title)
 
 
 def main():
