@@ -74,11 +74,11 @@ class DeviceStatus:
     basis: str | None = None  # measured or estimated
 
 
-def drifted_share(report: Report) -> float | None:
-    """Of what it recognises. None if the report holds no condition."""
+def _drifted_share(report: Report) -> float:
+    """Of what it recognises."""
     conditions = object_conditions(report)
     total = sum(condition.counts.distinct_recognised for condition in conditions)
-    return sum(c.counts.distinct_recognised for c in conditions if is_shifted(c)) / total if total else None
+    return sum(c.counts.distinct_recognised for c in conditions if is_shifted(c)) / max(total, 1)
 
 
 def device_status(
@@ -123,7 +123,7 @@ def _findings(report: Report, labels: Sequence[str], least: float, days_behind: 
     if (distinct := health_of(report).recent.distinct) < LEAST_DISTINCT:
         yield "too early", f"only {distinct:,} of its {plural(frames, 'frame')} showed something new"
     yield from _of_the_answers(report, labels)
-    if (drifted := drifted_share(report)) and drifted >= DRIFTED_SHARE:
+    if (drifted := _drifted_share(report)) >= DRIFTED_SHARE:
         yield "drifted", f"{percent(drifted, 0)} of what it sees looks unlike the training images"
     accuracy, recent = measured or estimated_accuracy(report), health_of(report).recent
     yield from _too_low(accuracy, least)
