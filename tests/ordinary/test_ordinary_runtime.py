@@ -189,19 +189,19 @@ print((psutil.Process().memory_info().rss - before) / runtime.memory.total_bytes
 @pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="the account was measured with glibc's allocator")
 @pytest.mark.parametrize(
-    ("style", "side", "method", "least"),
+    ("style", "side", "method"),
     [
-        ("mobilenet-v4", 160, "prior-norm", 0.8),
-        ("mobilenet-v2", 224, "source", 0.8),
-        ("mobilenet-v2", 224, "prior-norm", 0.65),  # ONNX Runtime packs this graph's large tensors better
-        ("resnet", 224, "source", 0.8),
+        ("mobilenet-v4", 160, "prior-norm"),
+        ("mobilenet-v2", 224, "source"),
+        ("mobilenet-v2", 224, "prior-norm"),
+        ("resnet", 224, "source"),
     ],
 )
-def test_the_memory_account_matches_psutil(style, side, method, least, tmp_path):
+def test_the_memory_account_matches_psutil(style, side, method, tmp_path):
     network = random_network(style, side, 6, np.random.default_rng(0), scale=1.4)
     families.save_model(untrained_model(style, network), tmp_path / "model.bfm")
     command = [sys.executable, "-c", MEASURE_MEMORY, tmp_path / "model.bfm", method]
-    assert least < float(subprocess.run(command, capture_output=True, check=True).stdout) < 1.15
+    assert 0.8 < float(subprocess.run(command, capture_output=True, check=True).stdout) < 1.15
 
 
 def test_the_sure_margin_is_reached_as_often_as_held_out_answers_are_right(model, source):

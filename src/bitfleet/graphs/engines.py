@@ -40,11 +40,12 @@ def _without_native_logging() -> Iterator[None]:
         os.close(original)
 
 
-def session_from(source: bytes | Path, threads: int = 1) -> Any:
+def session_from(source: bytes | Path, threads: int = 1, *, plans_memory: bool = True) -> Any:
     """An ONNX Runtime session. Give a path if the weights lie in a second file."""
     onnxruntime = import_engine("onnxruntime")
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.inter_op_num_threads = threads, 1
+    options.enable_mem_pattern = plans_memory
     options.log_severity_level = 4  # errors reach the caller as exceptions, and need no copy on stderr
     return onnxruntime.InferenceSession(source, options, ["CPUExecutionProvider"])
 

@@ -16,7 +16,8 @@ def open_session(content: bytes, threads: int = 1) -> Any:
         # Given bytes, the session would keep them, and so a second copy of the weights.
         with tempfile.TemporaryDirectory() as folder:
             (path := Path(folder, "graph.onnx")).write_bytes(content)
-            return session_from(path, threads)
+            # A plan would be one more block, beside those that the first frame left in the arena.
+            return session_from(path, threads, plans_memory=False)
     except Exception as error:  # its errors share no base class
         raise BitfleetError(
             f"ONNX Runtime cannot open the graph: {' '.join(str(error).split())[:300]}"

@@ -37,8 +37,8 @@ ITEMS = (
 USUAL_LESSONS: int = lib.BF_USUAL_LESSONS  # what search and exports leave room for
 _UNLIMITED = 2**63
 # ONNX Runtime's, measured as the growth of a process's resident memory; see docs/results/ordinary.md.
-_SESSION_BYTES = 9 * 2**20
-_ARENA_FACTOR = 1.8  # its arena leaves gaps, and keeps the first frame's blocks beside later frames' plan
+_SESSION_BYTES = 13 * 2**20  # mostly its code, of which Linux maps 6 to 10 MiB, depending on the kernel
+_ARENA_FACTOR = 1.1  # its arena leaves gaps
 _MAPPING_COPIES = 3.5  # of a tensor while it is corrected, which happens in another layout
 
 
