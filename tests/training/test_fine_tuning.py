@@ -1,5 +1,7 @@
 """Fine-tuning a folded network, and the batches that it sees."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -14,6 +16,7 @@ from bitfleet.training.augmentation import augment
 from bitfleet.training.camera import one_camera
 from bitfleet.training.fine_tuning import FineTuner
 from bitfleet.training.heads import slimmed, with_classes
+from bitfleet.training.linear_probe import with_fitted_heads
 from bitfleet.training.pruning import with_narrow_gates
 from bitfleet.training.schedule import as_batch
 from bitfleet.training.torch_network import TorchNetwork
@@ -39,15 +42,31 @@ def start(monkeypatch):
     return PretrainedNet("resnet18").exported(SIDES)
 
 
-def tuner(start):
+def tuner(start, split):
     network = network_at(start, SIDES[-1])
-    return FineTuner(start.name, SIDES, network, slimmed(network))
+    return FineTuner(start.name, SIDES, network, slimmed(network), split)
+
+
+@pytest.mark.parametrize("faintness", [1, 1e-3])
+def test_a_new_class_is_told_apart_before_the_body_moves_however_small_the_features(start, faintness):
+    labels = np.arange(48) % 3
+    images = np.random.default_rng(0).integers(0, 100, (48, 32, 32, 3), np.uint8)
+    images[np.arange(48), ..., labels] += 150
+    layers = list((network := with_classes(network_at(start, 32), 3, kept=2)).layers)
+    body_end = network.convolutions()[1] - 1
+    weights, bias = (faintness * array for array in layers[body_end].arrays)
+    layers[body_end] = replace(layers[body_end], weights=weights, bias=bias)
+    slim = slimmed(replace(network, layers=tuple(layers)))
+    tuning = FineTuner(start.name, SIDES, network, None, split := Split(images, labels))
+    for fitted in network_at(tuning.result(NO_IMAGES)[0], 32), *with_fitted_heads([slim], split, SIDES):
+        probabilities = TorchNetwork(fitted)(as_batch(images)).softmax(1)
+        assert probabilities[np.arange(48), labels].min() > 0.7
 
 
 def test_the_network_learns_with_and_without_its_wide_layer(start):
     images = np.random.default_rng(0).integers(0, 100, (32, 32, 32, 3), np.uint8)
     images[1::2, ..., 0] += 150
-    split, tuning = Split(images, np.arange(32) % 2), tuner(start)
+    tuning = tuner(start, split := Split(images, np.arange(32) % 2))
     tuning.train(
         Dataset("reds", ("a", "b"), (32, 32, 3), split, split, split), TrainingSettings(60, None, "none")
     )
@@ -98,7 +117,7 @@ def test_an_interrupted_run_resumes_to_the_same_network(start, tmp_path, monkeyp
     split = Split(rng.integers(0, 256, (64, 32, 32, 3), np.uint8), np.arange(64) % 2)
     dataset = Dataset("noise", ("a", "b"), shape=(32, 32, 3), train=split, held_out=split, test=split)
     settings = TrainingSettings(epochs=5, augmentation="camera")
-    unbroken, resumed = tuner(start), tuner(start)
+    unbroken, resumed = tuner(start, split), tuner(start, split)
     unbroken.train(dataset, settings)
 
     def interrupt(status):
@@ -106,16 +125,16 @@ def test_an_interrupted_run_resumes_to_the_same_network(start, tmp_path, monkeyp
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        tuner(start).train(dataset, settings, tmp_path / "checkpoint", interrupt)
+        tuner(start, split).train(dataset, settings, tmp_path / "checkpoint", interrupt)
     resumed.train(dataset, settings, tmp_path / "checkpoint")
     assert (
         resumed.result(NO_IMAGES)[0].onnx
         == unbroken.result(NO_IMAGES)[0].onnx
-        != tuner(start).result(NO_IMAGES)[0].onnx
+        != tuner(start, split).result(NO_IMAGES)[0].onnx
     )
 
     monkeypatch.setattr(fine_tuning, "ADAPTED_SHARE", 0)
-    never_adapted = tuner(start)
+    never_adapted = tuner(start, split)
     never_adapted.train(dataset, settings)
     assert never_adapted.result(NO_IMAGES)[0].onnx != unbroken.result(NO_IMAGES)[0].onnx
 
@@ -142,6 +161,9 @@ def test_one_camera_spoils_every_image_alike(seed):
 
 
 def test_the_stored_network_adapts_at_the_tensors_that_it_was_trained_to(start):
-    before, after = (network_at(each, SIDES[-1]) for each in (start, tuner(start).result(NO_IMAGES)[0]))
+    split = Split(np.random.default_rng(0).integers(0, 256, (8, 32, 32, 3), np.uint8), np.arange(8) % 2)
+    before, after = (
+        network_at(each, SIDES[-1]) for each in (start, tuner(start, split).result(NO_IMAGES)[0])
+    )
     assert [layer.kind for layer in after.layers] == [layer.kind for layer in before.layers]
     assert choose_taps(after) == choose_taps(before) and after.shapes[choose_taps(after)[0]][2] == 8

@@ -8,11 +8,10 @@ from numpy.typing import NDArray
 
 from bitfleet.model import Adapter, Model
 from bitfleet.model.network import Floats
+from bitfleet.training.regression import fitted_head, log_softmax
 
 LEAST_IMAGES, LEAST_IMAGES_A_CLASS = 2000, 20  # a head refitted on 600 lost accuracy under corruptions
-REFIT_STEPS = 50
-PULL = 20.0  # towards the shared head, against a loss summed over images
-SMOOTHING = 0.1  # as in training, so that logits keep the scale that the methods' thresholds expect
+PULL = 20.0  # towards the shared head
 WARM_UP_STEPS = 60
 WARM_UP_RATE = 3e-3
 MOST_CHECKING_IMAGES = 500
@@ -36,18 +35,8 @@ def can_refit(labels: NDArray[np.int64], classes: int) -> bool:
 
 def refit_head(model: Model, examples: Examples) -> Model:
     """Logistic regression from the shared head, which is a compromise between all subnets' features."""
-    (features, labels), _ = examples.divided()
-    classes = model.architecture.classes
-    inputs = np.column_stack([features, np.ones(len(labels), np.float32)])
-    targets = np.eye(classes, dtype=np.float32)[labels] * (1 - SMOOTHING) + SMOOTHING / classes
-    shared = np.column_stack([model.head_weights, model.head_bias])
-    # The softmax loss never curves by more than 1/2, so steps under this bound always descend.
-    inverse = np.linalg.inv(0.5 * inputs.T @ inputs + PULL * np.eye(inputs.shape[1])).astype(np.float32)
-    head = shared.copy()
-    for _ in range(REFIT_STEPS):
-        error = np.exp(_log_softmax(inputs @ head.T)) - targets
-        head -= (error.T @ inputs + PULL * (head - shared)) @ inverse
-    return replace(model, head_weights=head[:, :-1].copy(), head_bias=head[:, -1].copy())
+    weights, bias = fitted_head(model.head_weights, model.head_bias, *examples.divided()[0], PULL)
+    return replace(model, head_weights=weights, head_bias=bias)
 
 
 def warm_up(model: Model, examples: Examples) -> Model:
@@ -73,19 +62,12 @@ def loss_and_gradient(model: Model, examples: Examples) -> tuple[float, Adapter]
     (features, labels), adapter = examples, model.adapter
     rows = np.arange(len(labels))
     hidden = features @ adapter.down.T
-    log_probabilities = _log_softmax(
-        features @ model.head_weights.T + model.head_bias + hidden @ adapter.up.T
-    )
+    log_probabilities = log_softmax(features @ model.head_weights.T + model.head_bias + hidden @ adapter.up.T)
     error = np.exp(log_probabilities)
     error[rows, labels] -= 1
     error /= len(labels)
     gradient = Adapter(error.T @ hidden, (error @ adapter.up).T @ features)
     return -float(log_probabilities[rows, labels].mean()), gradient
-
-
-def _log_softmax(logits: Floats) -> Floats:
-    shifted = logits - logits.max(1, keepdims=True)
-    return shifted - np.log(np.exp(shifted).sum(1, keepdims=True))
 
 
 class _Adam:

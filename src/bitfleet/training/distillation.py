@@ -69,7 +69,7 @@ def train_with_pretrained(
     tuned, answers, records = [], [], []
     for number, start in enumerate(wide):
         slim = next((other for other in networks if other.is_slim and other.name == start.name), None)
-        tuner = _tuner(start, slim, len(dataset.labels), classes_kept(base, dataset), base)
+        tuner = _tuner(start, slim, large, base)
         records.append(tuner.train(large, share, checkpoints[number] if checkpoints else None, report))
         answers.append(tuner.probabilities(training_split(large).images))
         tuned += tuner.result(training_split(large).images)
@@ -87,10 +87,9 @@ def train_with_pretrained(
     return replace(supernet, pretrained=tuple(tuned))
 
 
-def _tuner(
-    start: Pretrained, slim: Pretrained | None, classes: int, kept: int, base: Supernet | None
-) -> FineTuner:
-    kept = kept if base and any(start.onnx is own.onnx for own in base.pretrained) else 0
+def _tuner(start: Pretrained, slim: Pretrained | None, dataset: Dataset, base: Supernet | None) -> FineTuner:
+    is_continued = base and any(start.onnx is own.onnx for own in base.pretrained)
+    classes, kept = len(dataset.labels), classes_kept(base, dataset) if is_continued else 0
     network = with_classes(network_at(start, start.sizes[-1]), classes, kept)
     narrow = with_classes(network_at(slim, start.sizes[-1]), classes, kept) if slim else slimmed(network)
-    return FineTuner(start.name, start.sizes, network, narrow)
+    return FineTuner(start.name, start.sizes, network, narrow, training_split(dataset))

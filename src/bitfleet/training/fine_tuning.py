@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
-from bitfleet.data import Dataset
+from bitfleet.data import Dataset, Split
 from bitfleet.families.pretrained import graph_of_any_size
 from bitfleet.model.supernet import Pretrained
 from bitfleet.ordinary.network import Network
@@ -22,6 +22,7 @@ from bitfleet.ordinary.taps import choose_taps
 from bitfleet.training.augmentation import augment, resized
 from bitfleet.training.camera import camera_faults, one_camera
 from bitfleet.training.heads import one_headed, two_headed
+from bitfleet.training.linear_probe import with_fitted_heads
 from bitfleet.training.optimiser import rate_share
 from bitfleet.training.pruning import with_narrow_gates
 from bitfleet.training.sandwich import label_targets
@@ -42,9 +43,12 @@ class FineTuner:
     The network learns with and without its last wide layer at once: `slim` is the latter.
     """
 
-    def __init__(self, name: str, sides: tuple[int, ...], network: Network, slim: Network | None) -> None:
+    def __init__(
+        self, name: str, sides: tuple[int, ...], network: Network, slim: Network | None, split: Split
+    ) -> None:
         self._name, self._sides, self._heads = name, sides, 2 if slim else 1
-        both = two_headed(network, slim) if slim else network
+        networks = with_fitted_heads([network, slim] if slim else [network], split, sides)
+        both = two_headed(*networks) if slim else networks[0]
         self._net = TrainableNetwork(both, choose_taps(network), training_device())
         self._net.freeze_depthwise()
         self._adam = torch.optim.Adam(self._net.parameters.values(), fused=True)

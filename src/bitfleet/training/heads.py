@@ -18,10 +18,7 @@ def slimmed(network: Network) -> Network | None:
 
 
 def with_classes(network: Network, classes: int, kept: int) -> Network:
-    """The first `kept` classes stay as they are.
-
-    The others start at zero, as random weights would send noise through the pretrained layers.
-    """
+    """The first `kept` classes stay as they are, and the others start at zero."""
     *body, head = network.layers
     weights, bias = (
         np.concatenate([array[:kept], np.zeros((classes - kept, *array.shape[1:]), np.float32)])

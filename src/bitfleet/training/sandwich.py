@@ -6,8 +6,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from bitfleet.training.elastic import ElasticNet
+from bitfleet.training.regression import LABEL_SMOOTHING
 
-LABEL_SMOOTHING = 0.1
 DENSE_WEIGHT, MINOR_WEIGHT = 0.8, 0.35
 SMALLEST_CHANCE = 0.5
 

@@ -60,8 +60,8 @@ class TrainableNetwork:
 
 
 def _filter_sizes(tensor: Tensor) -> Tensor | float:
-    """Biases, and a new head of zeros, are trained as they are."""
-    if tensor.ndim == 1 or not tensor.any():
+    """Biases are trained as they are."""
+    if tensor.ndim == 1:
         return 1.0
     return tensor.square().mean((1, 2, 3), keepdim=True).sqrt() + 1e-12
 
