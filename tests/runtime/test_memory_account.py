@@ -58,7 +58,7 @@ def test_kernels_are_charged_for_their_copy_of_the_weights():
         plan_memory(architecture, "source", kernels, 1).weights for kernels in KERNELS
     )
     assert neon - scalar == flash_bytes(architecture)
-    assert avx512 - neon == sum(layer.weight_count // 8 for layer in architecture.layers)
+    assert avx512 - neon == sum(each.weight_count // 8 + 2 * each.block.width for each in architecture.layers)
     assert simd128 == avx512
     assert avx2 - neon == sum(
         layer.weight_count // 4 + 2 * layer.block.width for layer in architecture.layers

@@ -4,9 +4,9 @@
 
 #include "kernels/avx2/avx2.h"
 
-/* The convolution keeps the weights at one bit each, in its own order. */
+/* The convolution keeps the weights at one bit each, in its own order, and a number for each filter. */
 static inline size_t bf_avx512_prepared_bytes(const bf_block *block) {
-    return (size_t)block->out.channels * (size_t)bf_filter_words(block) * sizeof(uint32_t);
+    return (size_t)block->out.channels * ((size_t)bf_filter_words(block) * sizeof(uint32_t) + sizeof(int16_t));
 }
 
 #ifdef BF_HAS_AVX2
