@@ -3,15 +3,24 @@
 
 #include <string.h>
 
-enum { COPY_BYTES = 16 };
+enum { COPY_BYTES = 16, LONG_COPY_BYTES = 96 };
 
-/* Copies in pieces of one size, which is much quicker for a stem's nine bytes, and reads and writes further.
- */
+BF_ALWAYS_INLINE void copy_pieces(uint8_t *to, ptrdiff_t to_stride, const uint8_t *from,
+                                  ptrdiff_t from_stride, const size_t bytes, int count) {
+    for (; count >= 4; count -= 4)
+        BF_EACH(run, 4) memcpy(to, from, bytes), to += to_stride, from += from_stride;
+    for (; count > 0; count--) memcpy(to, from, bytes), to += to_stride, from += from_stride;
+}
+
+/* Copies in pieces of fixed sizes, which is much quicker for a stem's nine bytes, and reads and writes
+ * further. */
 static void copy_runs(uint8_t *to, ptrdiff_t to_stride, const uint8_t *from, ptrdiff_t from_stride, int bytes,
                       int count) {
-    for (int at = 0; at < bytes; at += COPY_BYTES)
-        for (ptrdiff_t run = 0; run < count; run++)
-            memcpy(to + run * to_stride + at, from + run * from_stride + at, COPY_BYTES);
+    int at = 0;
+    for (; at + LONG_COPY_BYTES <= bytes; at += LONG_COPY_BYTES)
+        copy_pieces(to + at, to_stride, from + at, from_stride, LONG_COPY_BYTES, count);
+    for (; at < bytes; at += COPY_BYTES)
+        copy_pieces(to + at, to_stride, from + at, from_stride, COPY_BYTES, count);
 }
 
 /* One row of the windows of outputs `first` to `end` - 1, from one input row, which is NULL in the padding.

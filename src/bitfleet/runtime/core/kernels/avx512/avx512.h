@@ -6,7 +6,8 @@
 
 /* The convolution keeps the weights at one bit each, in its own order, and a number for each filter. */
 static inline size_t bf_avx512_prepared_bytes(const bf_block *block) {
-    return (size_t)block->out.channels * ((size_t)bf_filter_words(block) * sizeof(uint32_t) + sizeof(int16_t));
+    return (size_t)block->out.channels *
+           ((size_t)bf_filter_words(block) * sizeof(uint32_t) + sizeof(int16_t));
 }
 
 #ifdef BF_HAS_AVX2

@@ -53,7 +53,8 @@ BF_AVX512_INLINE void convolve_tile(window_shape shape, const __m512i *weights, 
     BF_EACH(pixel, pixels)
         BF_EACH(v, vectors) counts[pixel][v] = _mm512_setzero_si512();
     ptrdiff_t word = 0, row_end = shape.run;
-#define NEXT_WORD() if (++word == row_end) word += shape.row_words - shape.run, row_end += shape.row_words
+#define NEXT_WORD()                                                                                          \
+    if (++word == row_end) word += shape.row_words - shape.run, row_end += shape.row_words
     for (const __m512i *end = weights + shape.words / 2 * 2 * vectors; weights < end;) {
         __m512i filters[2 * MOST_VECTORS];
         BF_EACH(v, 2 * vectors) {
@@ -99,7 +100,8 @@ BF_AVX512_INLINE void convolve_channels(const bf_block *block, const __m512i *we
     ptrdiff_t words = bf_group_words(block), row_words = bf_row_words(block);
     ptrdiff_t step = block->stride * words, row_step = block->stride * row_words;
     ptrdiff_t at = 0, row_end = block->out.width * step;
-    const window_shape shape = {block->kernel * words, row_words, bf_filter_words(block), block->out.channels};
+    const window_shape shape = {block->kernel * words, row_words, bf_filter_words(block),
+                                block->out.channels};
     const uint32_t *windows[PIXELS];
 #define NEXT_WINDOW(window)                                                                                  \
     do {                                                                                                     \
