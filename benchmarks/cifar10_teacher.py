@@ -1,6 +1,6 @@
 """Does a float teacher improve the `cifar10` supernet?
 
-Usage: python benchmarks/cifar10_teacher.py DATA FOLDER [--epochs 13]
+Usage: python benchmarks/cifar10_teacher.py DATA FOLDER [--minutes 95]
 
 It fine-tunes MobileNetV4-small on the training images, and goes on training the supernet towards that
 network's answers to each augmented batch. FOLDER gets the checkpoints, and at last taught.bfs.
@@ -26,9 +26,9 @@ from bitfleet.training.optimiser import Optimiser, rate_share
 from bitfleet.training.pretrained import PretrainedNet
 from bitfleet.training.sandwich import label_targets, sandwich_backward
 from bitfleet.training.schedule import Schedule, as_batch
-from bitfleet.training.training import CONTINUING_RATE, TrainingSettings
+from bitfleet.training.training import TrainingSettings
 
-SIDE, TEACHER_EPOCHS, TEACHER_WEIGHT, BATCH = 96, 2, 0.8, 128
+SIDE, TEACHER_EPOCHS, TEACHER_WEIGHT, BATCH, RATE = 96, 4, 0.7, 128, 4e-3
 
 
 def enlarged(images):
@@ -38,7 +38,7 @@ def enlarged(images):
 def teacher_for(data, checkpoint):
     """In int8, which takes a third of torch's time."""
     start = network_at(PretrainedNet("mobilenetv4").checked((SIDE,)), SIDE)
-    tuner = FineTuner("teacher", (SIDE,), with_classes(start, len(data.labels), 0), None)
+    tuner = FineTuner("teacher", (SIDE,), with_classes(start, len(data.labels), 0), None, data.train)
     tuner.train(data, TrainingSettings(epochs=TEACHER_EPOCHS), checkpoint)
     sample, judged = data.train[::200], data.held_out
     images = enlarged(as_batch(sample.images))
@@ -53,7 +53,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data")
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--epochs", type=float, default=13)
+    parser.add_argument("--minutes", type=float, default=95)
     options = parser.parse_args()
     data, base = load_dataset(options.data), load_supernet("cifar10")
     teacher, optimiser = teacher_for(data, options.folder / "teacher.checkpoint"), Optimiser(ElasticNet(base))
@@ -63,14 +63,14 @@ def main():
         answers = torch.from_numpy(teacher.predict(enlarged(images))).softmax(1)
         labels = label_targets(torch.tensor(data.train.labels[rows]), len(data.labels))
         logits = sandwich_backward(optimiser.net, images, torch.lerp(labels, answers, TEACHER_WEIGHT), rng)
-        optimiser.step(CONTINUING_RATE * rate_share(progress))
+        optimiser.step(RATE * rate_share(progress))
         return logits
 
     taken = Schedule("supernet", data.train, BATCH, 1).follow(
         step,
         optimiser,
-        epochs=options.epochs,
-        minutes=None,
+        epochs=None,
+        minutes=options.minutes,
         checkpoint=options.folder / "supernet.checkpoint",
         report=lambda status: print(f"epoch {status.epochs:.2f}", end="\r", flush=True),
     )
