@@ -56,6 +56,8 @@ def test_a_runtimes_shape_brings_its_fit(photos, fit):
     assert shape == SHAPE and load_dataset(photos, shape).fit == fit
     assert np.array_equal(load_image(photos / "a/0.png", shape), expected)
     assert np.array_equal(next(iter(FrameSource(photos, shape))).image, expected)
+    assert np.array_equal(load_recording(photos, shape, "ab").images[0], expected)
+    assert np.array_equal(fit_images(np.array(Image.open(photos / "a/0.png"))[None], shape)[0], expected)
 
 
 def test_the_split_does_not_depend_on_the_fit(photos):

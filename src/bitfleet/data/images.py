@@ -42,14 +42,14 @@ def load_image(
     return fit_picture(picture, shape, fit_for(shape, fit))
 
 
-def fit_images(images: np.ndarray, shape: Shape, fit: Fit = "crop") -> np.ndarray:
+def fit_images(images: np.ndarray, shape: Shape, fit: Fit | None = None) -> np.ndarray:
     """uint8 images [N, H, W, C] brought to another shape, as their files would be."""
     if images.shape[1:] == tuple(shape):
         return images
     fitted = np.empty((len(images), *shape), np.uint8)
     for row, pixels in enumerate(images):
         image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
-        fitted[row] = fit_picture(Picture(image, None), shape, fit)
+        fitted[row] = fit_picture(Picture(image, None), shape, fit_for(shape, fit))
     return fitted
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bitfleet.data.dataset import UNLABELLED, Fit, Shape, Split, label_key, label_positions, some_of
+from bitfleet.data.dataset import UNLABELLED, Fit, Shape, Split, fit_for, label_key, label_positions, some_of
 from bitfleet.data.decoding.video import Loss
 from bitfleet.data.frames import frame_files
 from bitfleet.data.listing import is_image, is_video, list_files, natural_key
@@ -36,14 +36,14 @@ def load_recording(
     model_labels: Sequence[str],
     max_bytes: int = MAX_RECORDING_BYTES,
     *,
-    fit: Fit = "crop",
+    fit: Fit | None = None,
 ) -> Recording:
     """The frames of a folder, video or animation, memory-mapped, for a `Stream` in the order `recorded`.
 
     A file's label comes from a label table, or from a subfolder named after one of the model's classes.
     A video's frames have theirs in a CSV file of the video's name. Others have the label `UNLABELLED`.
     """
-    path, shape = Path(path).expanduser(), check_shape(shape)
+    path, fit, shape = Path(path).expanduser(), fit_for(shape, fit), check_shape(shape)
     files, names, notes = _labelled_files(path, model_labels)
     with open_photo_cache(path, "recording", files) as cache:
         cache.decode([(shape, fit)], max_bytes // math.prod(shape))
