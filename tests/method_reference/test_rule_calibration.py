@@ -31,9 +31,11 @@ def test_the_damping_follows_what_correcting_does_to_the_logits(helps, damping):
     def corrected(images, mapping=None):
         """The second logit is an error, which falls or rises with the later tensor's correction."""
         amount = np.abs(np.log(mapping[0][8:])).mean() if mapping else 0
-        error = np.exp(-amount) if helps and mapping else amount
-        return Measured(*measure(images)[:2], np.tile(np.float32([1, 4 * error, 0]), (len(images), 1)))
+        is_faulty = images[0].tobytes() not in clean
+        error = is_faulty * np.exp(-amount if helps else amount)
+        return Measured(*measure(images)[:2], np.tile(np.float32([1, 1.5 * error, 0]), (len(images), 1)))
 
     images = np.asarray(load_dataset("fashion-mnist").held_out.images[:100])
+    clean = {image.tobytes() for image in images}
     tables = calibrate_rule(corrected, (8, 9), images, np.zeros(100, int))
-    assert with_damping(tables, corrected, images).recogniser.later_damping == damping
+    assert with_damping(tables, corrected, images).recogniser.faint_damping == damping

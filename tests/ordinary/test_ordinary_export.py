@@ -6,12 +6,17 @@ import pytest
 from bitfleet import BitfleetError, Runtime, families
 from bitfleet.device_profiles import load_profile
 from bitfleet.exporter import export_graph, read_metadata
+from bitfleet.exporter.graph_export import encode_graph
+from bitfleet.exporter.graph_state import StateLayout
 from bitfleet.exporter.self_check import as_input
 from bitfleet.families.pretrained import graph_of_any_size
 from bitfleet.graphs.engines import LiteRt, OnnxRuntime
 from bitfleet.graphs.tflite_layers import TfliteLayers
+from bitfleet.method_reference.constants import RULE
+from bitfleet.method_reference.prior_norm import correction
 from bitfleet.model import SearchSpace, random_supernet
 from bitfleet.model.supernet import Pretrained
+from bitfleet.runtime.state_parts import with_parts
 
 ENGINES = {"onnx": OnnxRuntime, "tflite": LiteRt}
 
@@ -88,3 +93,42 @@ def test_a_supernets_pretrained_network_is_a_candidate_where_it_can_run(model, s
     np.testing.assert_allclose(
         *(Runtime(each, "source").predict(source[0][:5]) for each in (prepared, model)), atol=1e-4
     )
+
+
+@pytest.mark.parametrize(
+    ("first", "last", "shares"),
+    [
+        (1.25, 1, (0, 0)),
+        (0.8, 1.1, (0, 0)),
+        (1, 0.97, (0.125, 0.125)),
+        (0.8, 0.9, (0.25, 0.25)),
+        (1.462, 0.9, (0.5, 0.5)),
+        (2, 1, (0.75, 0.75)),
+        (0.684, 1, (0.125, 0.25)),
+        (0.4, 0.9, (0.25, 0.5)),
+    ],
+)
+def test_each_kind_of_fault_has_its_damping_and_a_new_scene_is_left_alone(
+    model, streams, first, last, shares
+):
+    known = replace(model.tables.recogniser, blurred_damping=0.75, noisy_damping=0.25, faint_damping=0.5)
+    runtime = Runtime(model := replace(model, tables=replace(model.tables, recogniser=known)))
+    state, widths = runtime.rule_state(), model.tables.widths
+    state.stretch[0, : widths[0]], state.stretch[0, -widths[-1] :] = first, last
+    parts = {"stretch": state.stretch, "shift": state.shift + 1}
+    parts = {name: np.rint(rows * RULE.FIXED_ONE).astype("<i2").view("u1") for name, rows in parts.items()}
+    parts |= {
+        "frames": state.frames + 1000,
+        "size": state.size + 5,
+        "change": state.change + np.array([1e4, 0]),
+    }
+    runtime.load_state(with_parts(runtime.state_bytes(), {f"prior.{name}": parts[name] for name in parts}))
+
+    shift, _ = correction(model.tables, runtime.rule_state(), state.centre[0])
+    np.testing.assert_allclose(shift[[0, -1]], shares, atol=0.01)
+    expected = Runtime(runtime.adapted_model(), "source").predict(streams.clean[:1])
+    np.testing.assert_allclose(runtime.predict(streams.clean[:1]), expected, atol=1e-3)
+    for format, engine in ENGINES.items():
+        zeros = np.zeros((1, StateLayout.of(model.tables).size), np.float32)
+        found = engine(encode_graph(runtime, format))({"image": as_input(streams.clean[:1]), "state": zeros})
+        np.testing.assert_allclose(found["logits"], expected, atol=1e-3)

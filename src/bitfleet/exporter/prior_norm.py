@@ -21,7 +21,7 @@ from bitfleet.graphs.graph import Affine, Graph, Tensor
 from bitfleet.method_reference import DEFAULT_METHOD
 from bitfleet.method_reference.constants import RULE
 from bitfleet.method_reference.prior_norm import State, undamped
-from bitfleet.method_reference.tables import DAMPINGS, RuleTables
+from bitfleet.method_reference.tables import RuleTables
 
 _PIXEL_SLACK = 1 / 255  # resizing in floats can overshoot 0..1 by its rounding
 _BELOW_ANY_LOGIT = -1e4
@@ -107,10 +107,15 @@ class PriorNorm:
         return (1.0 - ratio * ratio) * graph.ramp(self._routing.frames, 0, RULE.RECENT_FRAMES)
 
     def _undamped(self) -> Tensor:
-        graph, tables, width = self._graph, self._tables, self._tables.widths[0]
-        is_noisy = graph.above(graph.channel_mean(graph.slice(self._row["stretch"], 0, width)), 0.0)
-        faint, noisy = (undamped(tables, np.full_like(tables.mean, stretch)) for stretch in (0, 2))
-        return graph.dense(is_noisy, (noisy - faint)[:, None], faint)
+        graph, tables, end = self._graph, self._tables, len(self._tables.mean)
+        first, last = (
+            graph.channel_mean(graph.slice(self._row["stretch"], *bounds))
+            for bounds in ((0, tables.widths[0]), (end - tables.widths[-1], end))
+        )
+        change = first / graph.total(first, RULE.CONTRAST_CHANGE, 2 * RULE.CONTRAST_CHANGE)
+        noisy, faint = graph.ramp(change, 1, 2), graph.ramp(change, -1, -2)
+        blurred = graph.ramp(last, -RULE.FADING, -2 * RULE.FADING) * (1.0 - noisy - faint)
+        return graph.dense(graph.concatenate([blurred, noisy, faint]), undamped(tables).T)
 
     def _correction(self) -> list[Affine]:
         graph, tables, centre, mixed = self._graph, self._tables, self._routing.centre, self._variety()
@@ -118,7 +123,7 @@ class PriorNorm:
         nearness = (self._routing.signature - centre * 0.5) * centre
         fit = graph.total(nearness, RULE.FIT_SLOPE / RULE.SIGNATURE, 1.0)
         share = self._trust(mixed) * graph.clip(evidence, 0, 1) * graph.clip(fit, 0, 1)
-        share = self._undamped() * share if any(getattr(self._known, name) for name in DAMPINGS) else share
+        share = self._undamped() * share if self._known.is_damped else share
         shift = self._row["shift"] * (share * graph.total(mixed, RULE.CAUTION, 1 - RULE.CAUTION))
         scale = self._after.scale / (self._row["stretch"] * share + 1.0)
         source_mean = tables.mean * self._after.scale + self._after.shift

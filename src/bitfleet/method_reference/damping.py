@@ -4,22 +4,22 @@ An ordinary network copes with some shift, and undoing all of it also magnifies 
 its padding. How much that costs differs from one network to the next.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from typing import Protocol
 
 import numpy as np
 
 from bitfleet.method_reference.calibration import Measured
-from bitfleet.method_reference.prior_norm import followed, is_noisy, step_after, undamped
+from bitfleet.method_reference.prior_norm import followed, step_after, undamped
 from bitfleet.method_reference.synthetic import Images, under_each_fault
 from bitfleet.method_reference.tables import DAMPINGS, Floats, Moments, RuleTables
 
-SETTLING_IMAGES, SCORED_IMAGES = 16, 32
-LOSS_WEIGHT = 10  # doing no harm under one fault comes before gaining under another
-LEAST_GAIN = 0.02  # for less damping; so few images cannot show a smaller one
+SETTLING_IMAGES, SCORED_IMAGES = 16, 64
+LEAST_CHANGE = 0.01  # of the score; so few images cannot show a smaller one
 _BATCH = 4  # images between two updates of the correction
-_STEP = 0.25  # between the dampings that are tried
+_USUAL, _STEP = 0.5, 0.25
 
 
 class MeasureCorrected(Protocol):
@@ -28,29 +28,27 @@ class MeasureCorrected(Protocol):
 
 
 def with_damping(tables: RuleTables, measure: MeasureCorrected, images: Images) -> RuleTables:
-    """Chooses the dampings under which faulty images get logits most like those of the clean ones.
+    """Chooses for each fault the damping under which its images get logits most like those of the clean ones.
 
     That tracks accuracy, and needs far fewer images to measure.
     """
     rows = np.resize(np.random.default_rng(0).permutation(len(images)), SETTLING_IMAGES + SCORED_IMAGES)
     clean = measure(images[rows]).logits
-    trials = [_Trial(tables, measure, faulty, clean) for faulty in under_each_fault(images[rows])]
-
-    def score(dampings: dict[str, float]) -> float:
-        gains = (
-            trial.score(*(dampings[name] for name in trial.names)) - trial.unadapted_score for trial in trials
-        )
-        return sum(min(gain, LOSS_WEIGHT * gain) for gain in gains)
-
-    best = dict.fromkeys(DAMPINGS, 0.5) | {"faint_damping": 0.75}  # magnifying the stem is the riskiest
-    for name in reversed(DAMPINGS):
-        for step in _STEP, -_STEP:
-            while 0 <= best[name] + step <= 1:
-                tried = best | {name: best[name] + step}
-                if score(tried) <= score(best) + LEAST_GAIN * (step < 0):
-                    break
-                best = tried
+    best = {
+        name: _best_damping(cache(partial(_Trial(tables, measure, faulty, clean).score, name)))
+        for name, faulty in zip(DAMPINGS, under_each_fault(images[rows]), strict=True)
+    }
     return replace(tables, recogniser=replace(tables.recogniser, **best))  # type: ignore[arg-type]
+
+
+def _best_damping(score: Callable[[float], float]) -> float:
+    """Where the usual one does harm, a smaller correction would mostly change answers by chance."""
+    if score(best := _USUAL) < score(1) - LEAST_CHANGE:
+        return 1
+    for step in _STEP, -_STEP:
+        while 0 <= best + step < 1 and score(best + step) > score(best) + LEAST_CHANGE:
+            best += step
+    return best
 
 
 class _Trial:
@@ -58,27 +56,23 @@ class _Trial:
 
     def __init__(self, tables: RuleTables, measure: MeasureCorrected, images: Images, clean: Floats) -> None:
         self._tables, self._measure, self._images, self._clean = tables, measure, images, _direction(clean)
-        unadapted = measure(images)
-        self._unadapted = Moments(unadapted.mean, unadapted.variance)
-        seen = tables.whitened(self._unadapted)
-        noisy = is_noisy(tables, np.sqrt(seen.variance.mean(0) + seen.mean.var(0)))
-        self.names = ("noisy_damping",) * 2 if noisy else ("faint_damping", "later_damping")
-        self.unadapted_score = float(_direction(unadapted.logits) @ self._clean)
-        self.score = cache(self._score)
+        self._unadapted = measure(images)
 
-    def _score(self, first: float, later: float) -> float:
-        """The cosine between the clean logits and those that the rule gives with these dampings."""
+    def score(self, name: str, damping: float) -> float:
+        """The cosine between the clean logits and those that the rule gives with this damping."""
+        if damping == 1:
+            return float(_direction(self._unadapted.logits) @ self._clean)
         tables, logits = self._tables, []
-        known = replace(tables.recogniser, faint_damping=first, noisy_damping=first, later_damping=later)
+        known = replace(tables.recogniser, **{name: damping})  # type: ignore[arg-type]
         shift, stretch = np.zeros_like(tables.mean), np.ones_like(tables.mean)
-        share = undamped(replace(tables, recogniser=known), stretch)
+        share = undamped(replace(tables, recogniser=known))[DAMPINGS.index(name)]
         for start in range(0, len(self._images), _BATCH):
             rows = slice(start, start + _BATCH)
             found = self._measure(
                 self._images[rows], tables.mapping(share * shift, 1 + share * (stretch - 1))
             )
             missing = len(shift) - found.mean.shape[1]
-            pairs = zip(self._unadapted, found[:2], strict=True)
+            pairs = zip(self._unadapted[:2], found[:2], strict=True)
             moments = (np.hstack([unadapted[rows, :missing], later]) for unadapted, later in pairs)
             frames = zip(*tables.whitened(Moments(*moments)), found.logits.argmax(1), strict=True)
             for count, (mean, variance, top) in enumerate(frames, start):

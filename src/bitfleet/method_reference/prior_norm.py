@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bitfleet.method_reference.constants import RULE
-from bitfleet.method_reference.tables import Floats, Moments, RuleTables, log_variance
+from bitfleet.method_reference.tables import DAMPINGS, Floats, Moments, RuleTables, log_variance
 
 UNUSED_CENTRE = 4  # beyond any signature
 
@@ -100,18 +100,22 @@ def trust(tables: RuleTables, state: State, k: int) -> float:
     return float(settled * (1 - (explained / max(state.size[k], explained)) ** 2))
 
 
-def is_noisy(tables: RuleTables, stretch: Floats) -> bool:
-    """Noise adds variance to the first tensor. Blur, haze and darkness take some away."""
-    return bool(stretch[: tables.widths[0]].mean() > 1)
+def kinds_of_fault(tables: RuleTables, stretch: Floats) -> Floats:
+    """How far a condition is blurred, noisy and faint. A new scene is none of these.
+
+    Noise adds contrast to the first tensor, and haze and darkness take some away. Blur fades the last.
+    """
+    first, last = stretch[: tables.widths[0]].mean(), stretch[-tables.widths[-1] :].mean()
+    change = (first - 1) / (first + 1) / RULE.CONTRAST_CHANGE
+    noisy, faint, faded = ramp(np.array([change, -change, (1 - last) / RULE.FADING]), 1, 2)
+    return np.array([faded * (1 - noisy - faint), noisy, faint], np.float32)
 
 
-def undamped(tables: RuleTables, stretch: Floats) -> Floats:
-    """[C]: the most that is undone of a condition with this stretch."""
-    known, width = tables.recogniser, tables.widths[0]
-    pair = (
-        [known.noisy_damping] * 2 if is_noisy(tables, stretch) else [known.faint_damping, known.later_damping]
-    )
-    return 1 - np.array(pair, np.float32).repeat([width, len(stretch) - width])
+def undamped(tables: RuleTables) -> Floats:
+    """[kinds of fault, C]: the most that is undone. Magnifying a faint first tensor is the riskiest."""
+    shares = np.array([[1 - getattr(tables.recogniser, name)] * len(tables.mean) for name in DAMPINGS], "f")
+    shares[-1, : tables.widths[0]] **= 2
+    return shares
 
 
 def correction(tables: RuleTables, state: State, signature: Floats) -> tuple[Floats, Floats]:
@@ -122,7 +126,9 @@ def correction(tables: RuleTables, state: State, signature: Floats) -> tuple[Flo
     evidence = min(mixed + (centre**2).mean() / RULE.STRONG_CONDITION, 1)
     # The source's centre is 0, so a frame that lies nearer to that keeps the source's statistics.
     fit = np.clip(1 + RULE.FIT_SLOPE * ((signature - centre / 2) * centre).mean(), 0, 1)
-    share = undamped(tables, state.stretch[k]) * float(trust(tables, state, k) * evidence * fit)
+    is_damped = tables.recogniser.is_damped
+    most = kinds_of_fault(tables, state.stretch[k]) @ undamped(tables) if is_damped else 1
+    share = most * float(trust(tables, state, k) * evidence * fit)
     return share * (1 - RULE.CAUTION * (1 - mixed)) * state.shift[k], 1 + share * (state.stretch[k] - 1)
 
 

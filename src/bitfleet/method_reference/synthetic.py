@@ -121,11 +121,11 @@ def _defocused(images: Floats, radius: int) -> Floats:
 
 
 def under_each_fault(images: Images) -> list[Images]:
-    """The images blurred, in haze, and noisy. Each fault is as strong as to cost a network much accuracy."""
+    """The images blurred, noisy, and in haze. Each fault is as strong as to cost a network much accuracy."""
     draw, values = _Draws(np.random.default_rng(0), images.shape), images.astype(np.float32)
     contrast, blurred = values.std(), _defocused(values, max(1, round(0.03 * min(draw.height, draw.width))))
     hazy = 0.3 * (values + contrast * draw.mottle()) + 0.7 * values.mean()
-    return [_pixels(each) for each in (blurred, hazy, values + 0.8 * contrast * draw.noise(draw.channels))]
+    return [_pixels(each) for each in (blurred, values + 0.8 * contrast * draw.noise(draw.channels), hazy)]
 
 
 def restaged(images: Images, rng: np.random.Generator) -> Images:

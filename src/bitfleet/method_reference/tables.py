@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from bitfleet.method_reference.constants import RULE
 
 Floats = NDArray[np.float32]
-DAMPINGS = ("faint_damping", "noisy_damping", "later_damping")
+DAMPINGS = ("blurred_damping", "noisy_damping", "faint_damping")
 
 
 class Moments(NamedTuple):
@@ -34,11 +34,14 @@ class Recogniser:
     sure_margin: float  # of the top logit over the second; as many images reach it as are classified right
     one_class_variety: float
     all_classes_variety: float
-    # The share of a shift that is left alone: in a faint picture's first tensor, in all of a noisy one's,
-    # and in a faint picture's later tensors.
-    faint_damping: float = 0
+    # The share of a shift that is left alone, for each kind of fault.
+    blurred_damping: float = 0
     noisy_damping: float = 0
-    later_damping: float = 0
+    faint_damping: float = 0
+
+    @property
+    def is_damped(self) -> bool:
+        return any(getattr(self, name) for name in DAMPINGS)
 
 
 @dataclass(frozen=True, eq=False)

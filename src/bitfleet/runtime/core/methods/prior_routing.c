@@ -25,7 +25,8 @@ void bf_find_signature(bf_runtime *runtime) {
     const bf_recognition *known = &runtime->recognition;
     float *signature = self->signature;
     find_stem_moments(runtime);
-    bf_multiply(runtime, known->signature_axes, D, 2 * bf_tap_start(runtime, 1), self->stem_moments, signature);
+    bf_multiply(runtime, known->signature_axes, D, 2 * bf_tap_start(runtime, 1), self->stem_moments,
+                signature);
     for (int d = 0; d < D; d++)
         signature[d] = bf_clamp(signature[d] + known->signature_offset[d], -1e9f, 1e9f);
     /* Wild images are drawn in, to a mean square below 2. */
@@ -51,7 +52,8 @@ int bf_nearest_condition(const bf_prior *self) {
     return nearest;
 }
 
-/* 0 if a condition's frames differ from each other as those of one class, or of none, do; 1 for mixed classes. */
+/* 0 if a condition's frames differ from each other as those of one class, or of none, do; 1 for mixed
+ * classes. */
 static float variety(const bf_runtime *runtime, int k) {
     const bf_thresholds *known = &runtime->recognition.thresholds;
     const float *change = bf_prior_of(runtime)->change + 2 * k;
@@ -74,18 +76,39 @@ static float trust(const bf_runtime *runtime, int k, float mixed) {
     return (1 - ratio * ratio) * bf_clamp(self->frames[k] / BF_RULE_RECENT_FRAMES, 0, 1);
 }
 
+/* A tap's mean stretch, less 1. */
+BF_ALWAYS_INLINE float mean_growth(const bf_runtime *runtime, const int16_t *stretches, int tap) {
+    int start = bf_tap_start(runtime, tap), end = bf_tap_start(runtime, tap + 1);
+    int64_t total = 0;
+    for (int c = start; c < end; c++) total += stretches[c] - bf_to_fixed(1);
+    return (float)total / (BF_RULE_FIXED_ONE * (float)(end - start));
+}
+
+/* The most that is undone in the first tap, and in the later ones. Noise adds contrast to the first, and haze
+ * and darkness take some away. Blur does little there, but fades the last. A new scene does none of this. */
+BF_ALWAYS_INLINE void find_undamped(const bf_runtime *runtime, const int16_t *stretches, float *first,
+                                    float *later) {
+    const bf_thresholds *known = &runtime->recognition.thresholds;
+    *first = *later = 1;
+    if (known->blurred_damping == 0 && known->noisy_damping == 0 && known->faint_damping == 0) return;
+    float growth = mean_growth(runtime, stretches, 0);
+    float changed = bf_clamp(fabsf(growth) / (growth + 2) / BF_RULE_CONTRAST_CHANGE - 1, 0, 1);
+    float faded =
+        bf_clamp(-mean_growth(runtime, stretches, runtime->taps.count - 1) / BF_RULE_FADING - 1, 0, 1);
+    float own = bf_clamp(1 - (growth > 0 ? known->noisy_damping : known->faint_damping), 0, 1);
+    float blurred = (1 - changed) * faded * bf_clamp(1 - known->blurred_damping, 0, 1);
+    *first = blurred + changed * (growth > 0 ? own : own * own);
+    *later = blurred + changed * own;
+}
+
 BF_ALWAYS_INLINE void scale_condition(bf_runtime *runtime, int k, float shift_share, float stretch_share) {
     int channels = runtime->taps.channels;
     const int16_t *shifts = bf_prior_of(runtime)->shift + k * channels;
     const int16_t *stretches = bf_prior_of(runtime)->stretch + k * channels;
     float *restrict shift = runtime->taps.shift, *restrict growth = runtime->taps.growth;
-    /* Noise adds variance to the first tap. Blur, haze and darkness take some away. */
     int width = bf_tap_start(runtime, 1);
-    int64_t total = 0;
-    for (int c = 0; c < width; c++) total += stretches[c] - bf_to_fixed(1);
-    const bf_thresholds *known = &runtime->recognition.thresholds;
-    float first = bf_clamp(1 - (total > 0 ? known->noisy_damping : known->faint_damping), 0, 1);
-    float later = bf_clamp(1 - (total > 0 ? known->noisy_damping : known->later_damping), 0, 1);
+    float first, later;
+    find_undamped(runtime, stretches, &first, &later);
     for (int c = 0; c < channels; c++) {
         float undamped = c < width ? first : later;
         shift[c] = undamped * shift_share * bf_from_fixed(shifts[c]);
@@ -107,7 +130,8 @@ void bf_route_frame(bf_runtime *runtime) {
     /* Without mixed classes, only a strong change in the signature shows that the camera is the cause. */
     float evidence = bf_clamp(mixed + strength / BF_RULE_STRONG_CONDITION, 0, 1);
     /* The source's centre is 0, so a frame that lies nearer to that keeps the source's statistics. */
-    float fit = bf_clamp(1 + BF_RULE_FIT_SLOPE * (mean_product(self->signature, centre) - strength / 2), 0, 1);
+    float fit =
+        bf_clamp(1 + BF_RULE_FIT_SLOPE * (mean_product(self->signature, centre) - strength / 2), 0, 1);
     float share = trust(runtime, k, mixed) * evidence * fit;
     undo_shift(runtime, k, share * (1 - BF_RULE_CAUTION * (1 - mixed)), share);
 }

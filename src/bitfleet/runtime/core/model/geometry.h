@@ -52,7 +52,7 @@ bf_block bf_block_at(const bf_shape *shape, const bf_geometry *geometry, int ind
  * shares. The lead, the margin and the varieties are stored in units of the head's scale. */
 typedef struct bf_thresholds {
     float presence_bias, least_lead, sure_margin, one_class_variety, all_classes_variety;
-    float faint_damping, noisy_damping, later_damping; /* the share of a shift that is left alone */
+    float blurred_damping, noisy_damping, faint_damping; /* the share of a shift that is left alone */
 } bf_thresholds;
 enum { BF_THRESHOLD_FLOATS = sizeof(bf_thresholds) / sizeof(float) };
 

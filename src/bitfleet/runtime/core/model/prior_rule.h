@@ -33,6 +33,9 @@
 #define BF_RULE_STRONG_CONDITION 0.33f
 #define BF_RULE_FIT_SLOPE 16.0f
 #define BF_RULE_CAUTION 0.4f
+/* Signs of a camera's fault. Each begins here, and counts in full from twice as much. */
+#define BF_RULE_CONTRAST_CHANGE 0.125f /* |stretch - 1| / (stretch + 1), of the first tap */
+#define BF_RULE_FADING 0.02f /* 1 - stretch, of the last tap */
 
 /* For released models, in place of what their calibration did not measure */
 #define BF_RULE_PLAIN_DAMPING 0.25f /* of an ordinary network */
