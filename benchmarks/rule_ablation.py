@@ -35,6 +35,8 @@ SWITCHED_OFF = {
     "STRONG_CONDITION": 1e-6,
     "FIT_SLOPE": 0,
     "CAUTION": 0,
+    "CONTRAST_CHANGE": 99,
+    "FADING": 99,
 }
 CAUTIOUS = ("TOLERATED_SHIFT", "RUN_FRAMES", "STRONG_CONDITION", "FIT_SLOPE", "CAUTION")
 EACH = 600
@@ -136,6 +138,8 @@ def ablate(options):
     usual = {name: variable.value for name, variable in variables.items()}
     changes = {f"`{name}` {value:g}": [name] for name, value in SWITCHED_OFF.items()}
     for title, names in (changes | {"No caution at all": CAUTIOUS}).items():
+        if options.only and not set(names) <= set(options.only):
+            continue
         for name, variable in variables.items():
             variable.value = (SWITCHED_OFF if name in names else usual)[name]
         report(title)
@@ -147,6 +151,7 @@ def main():
     parser.add_argument("--subnet", default="smallest")
     parser.add_argument("--data")
     parser.add_argument("--site")
+    parser.add_argument("--only", nargs="+", choices=SWITCHED_OFF)
     options = parser.parse_args()
     if os.environ.get("PYTHONPATH") == str(COPY / "src"):
         return ablate(options)

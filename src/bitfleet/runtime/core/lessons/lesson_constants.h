@@ -13,7 +13,7 @@
 #define BF_LESSON_KNOWN_LEAD 1.5f
 /* The logit that further frames of a new class should get. They get only a share of what is asked, which is
  * estimated by leaving each lesson out in turn, and held within these bounds. */
-#define BF_LESSON_NEW_LEAD 0.95f
+#define BF_LESSON_NEW_LEAD 1.05f
 #define BF_LESSON_LEAST_SHARE 0.3f
 #define BF_LESSON_MOST_SHARE 0.6f
 /* What all lessons have in common is more likely the site than a class, so this share of it is not learned. */
