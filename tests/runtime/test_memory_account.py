@@ -58,11 +58,18 @@ def test_kernels_are_charged_for_their_copy_of_the_weights():
         plan_memory(architecture, "source", kernels, 1).weights for kernels in KERNELS
     )
     assert neon - scalar == flash_bytes(architecture)
-    assert avx512 - neon == sum(each.weight_count // 8 + 2 * each.block.width for each in architecture.layers)
-    assert simd128 == avx512
+    assert simd128 - neon == sum(layer.weight_count // 8 for layer in architecture.layers)
+    assert avx512 - simd128 == sum(2 * layer.block.width for layer in architecture.layers)
     assert avx2 - neon == sum(
         layer.weight_count // 4 + 2 * layer.block.width for layer in architecture.layers
     )
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_avx512_fits_the_arena_that_an_export_plans_for_avx2(method):
+    for architecture in CIFAR.smallest(), *(CIFAR.sample(random.Random(seed)) for seed in range(20)):
+        narrow, wide = (plan_memory(architecture, method, name).arena_bytes for name in ("avx2", "avx512"))
+        assert wide <= narrow
 
 
 def test_flash_is_the_file_without_its_text():

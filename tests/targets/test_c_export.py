@@ -141,5 +141,5 @@ def test_windows_gives_the_same_bits(model, noisy_frames, tmp_path, require, run
     quiet = {"WINEPREFIX": str(tmp_path / "wine"), "WINEDEBUG": "-all", "WINEDLLOVERRIDES": "mscoree,mshtml="}
     printed = run("wine", tmp_path / "build/check.exe", input=noisy_frames.tobytes(), env=os.environ | quiet)
     output = c_check.CheckOutput.parse(printed.decode())
-    assert output.kernels == ("avx2" if "avx2" in available_kernels() else "scalar")
+    assert output.kernels == available_kernels()[-1]
     np.testing.assert_array_equal(output.logits, Runtime(model).run(noisy_frames))

@@ -1,7 +1,7 @@
 """The VNNI kernels give the bits of the scalar ones, with SIMDe's plain C in place of their instructions.
 
 That checks their source on any computer with AVX2. tests/runtime/test_int8_body.py runs the real
-instructions, where the processor has them.
+instructions of the best set, where the processor has them.
 """
 
 import ctypes
@@ -30,6 +30,8 @@ typedef int ints __attribute__((vector_size(64)));
 #include "kernels/avx2/avx2.h"
 #undef BF_PIN
 #define BF_PIN(vector)
+"""
+TAKING_OVER = """
 #include "kernels/FOLDER/int8_NAME.c"
 #include "int8/int8_forward.c"
 
@@ -42,12 +44,20 @@ __attribute__((visibility("default"))) void take_over(bf_runtime *runtime) {
 """
 
 
-@pytest.mark.parametrize(("folder", "name"), [("avx512", "avx512"), ("avx2", "avx_vnni")])
-def test_every_kind_of_layer(tmp_path, require, run, int8_tools, folder, name):
+@pytest.mark.parametrize(
+    ("folder", "name", "prelude"),
+    [("avx512", "avx512", EMULATION), ("avx2", "avx_vnni", EMULATION), ("avx2", "avx_vnni", "")],
+    ids=["512 bits", "256 bits", "256 bits, not emulated"],
+)
+def test_every_kind_of_layer(tmp_path, require, run, int8_tools, folder, name, prelude):
     require("gcc")
     if "avx2" not in available_kernels() or not Path("/usr/include/simde").is_dir():
         pytest.skip("needs AVX2 and libsimde-dev")
-    (tmp_path / "emulated.c").write_text(EMULATION.replace("FOLDER", folder).replace("NAME", name))
+    if not prelude and "avx_vnni" not in Path("/proc/cpuinfo").read_text():
+        pytest.skip("this processor has no AVX-VNNI")
+    (tmp_path / "emulated.c").write_text(
+        prelude + TAKING_OVER.replace("FOLDER", folder).replace("NAME", name)
+    )
     flags = "-std=c11 -O1 -mavx2 -Wno-psabi -shared -fPIC"
     flags += " -fvisibility=hidden -ffunction-sections -Wl,--gc-sections"  # which drop the forward pass
     sources = ["emulated.c", INCLUDE_FOLDERS[0] / "kernels/scalar/int8_scalar.c"]
