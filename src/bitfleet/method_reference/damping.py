@@ -17,7 +17,8 @@ from bitfleet.method_reference.synthetic import Images, under_each_fault
 from bitfleet.method_reference.tables import DAMPINGS, Floats, Moments, RuleTables
 
 SETTLING_IMAGES, SCORED_IMAGES = 16, 64
-LEAST_CHANGE = 0.01  # of the score; so few images cannot show a smaller one
+# So few images cannot show a smaller change of the score, or a smaller share of what the fault took from it.
+LEAST_CHANGE, LEAST_SHARE = 0.01, 0.05
 _BATCH = 4  # images between two updates of the correction
 _USUAL, _STEP = 0.5, 0.25
 
@@ -43,10 +44,11 @@ def with_damping(tables: RuleTables, measure: MeasureCorrected, images: Images) 
 
 def _best_damping(score: Callable[[float], float]) -> float:
     """Where the usual one does harm, a smaller correction would mostly change answers by chance."""
-    if score(best := _USUAL) < score(1) - LEAST_CHANGE:
+    margin = max(LEAST_CHANGE, LEAST_SHARE * (1 - score(1)))
+    if score(best := _USUAL) < score(1) - margin:
         return 1
     for step in _STEP, -_STEP:
-        while 0 <= best + step < 1 and score(best + step) > score(best) + LEAST_CHANGE:
+        while 0 <= best + step < 1 and score(best + step) > score(best) + margin:
             best += step
     return best
 
