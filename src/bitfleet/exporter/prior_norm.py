@@ -123,7 +123,8 @@ class PriorNorm:
         nearness = (self._routing.signature - centre * 0.5) * centre
         fit = graph.total(nearness, RULE.FIT_SLOPE / RULE.SIGNATURE, 1.0)
         share = self._trust(mixed) * graph.clip(evidence, 0, 1) * graph.clip(fit, 0, 1)
-        share = self._undamped() * share if self._known.is_damped else share
+        if (plain := self._known.plain_share) != 1:
+            share = (self._undamped() if plain is None else plain) * share
         shift = self._row["shift"] * (share * graph.total(mixed, RULE.CAUTION, 1 - RULE.CAUTION))
         scale = self._after.scale / (self._row["stretch"] * share + 1.0)
         source_mean = tables.mean * self._after.scale + self._after.shift

@@ -126,8 +126,7 @@ def correction(tables: RuleTables, state: State, signature: Floats) -> tuple[Flo
     evidence = min(mixed + (centre**2).mean() / RULE.STRONG_CONDITION, 1)
     # The source's centre is 0, so a frame that lies nearer to that keeps the source's statistics.
     fit = np.clip(1 + RULE.FIT_SLOPE * ((signature - centre / 2) * centre).mean(), 0, 1)
-    is_damped = tables.recogniser.is_damped
-    most = kinds_of_fault(tables, state.stretch[k]) @ undamped(tables) if is_damped else 1
+    most = tables.recogniser.plain_share or kinds_of_fault(tables, state.stretch[k]) @ undamped(tables)
     share = most * float(trust(tables, state, k) * evidence * fit)
     return share * (1 - RULE.CAUTION * (1 - mixed)) * state.shift[k], 1 + share * (state.stretch[k] - 1)
 

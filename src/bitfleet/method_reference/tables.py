@@ -40,8 +40,10 @@ class Recogniser:
     faint_damping: float = 0
 
     @property
-    def is_damped(self) -> bool:
-        return any(getattr(self, name) for name in DAMPINGS)
+    def plain_share(self) -> float | None:
+        """What is undone of any condition, if the network needs little damping or was never measured."""
+        most = max(getattr(self, name) for name in DAMPINGS)
+        return 1 - most if most <= RULE.PLAIN_DAMPING else None
 
 
 @dataclass(frozen=True, eq=False)

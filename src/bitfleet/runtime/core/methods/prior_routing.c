@@ -89,8 +89,9 @@ BF_ALWAYS_INLINE float mean_growth(const bf_runtime *runtime, const int16_t *str
 BF_ALWAYS_INLINE void find_undamped(const bf_runtime *runtime, const int16_t *stretches, float *first,
                                     float *later) {
     const bf_thresholds *known = &runtime->recognition.thresholds;
-    *first = *later = 1;
-    if (known->blurred_damping == 0 && known->noisy_damping == 0 && known->faint_damping == 0) return;
+    float most = bf_larger(known->blurred_damping, bf_larger(known->noisy_damping, known->faint_damping));
+    *first = *later = bf_clamp(1 - most, 0, 1);
+    if (most <= BF_RULE_PLAIN_DAMPING) return;
     float growth = mean_growth(runtime, stretches, 0);
     float changed = bf_clamp(fabsf(growth) / (growth + 2) / BF_RULE_CONTRAST_CHANGE - 1, 0, 1);
     float faded =
