@@ -28,7 +28,9 @@ def number_in(image):
 def film(path, times=range(FRAMES), **options):
     codec = CODECS.get(path.suffix[1:], "libx264")
     with av.open(str(path), "w", options=options) as container:
-        settings = {"bf": "2", "preset": "veryfast"} if codec == "libx264" else {}
+        # With threads or AVX-512, the bytes differ from run to run, and so would what damage hits.
+        x264 = {"bf": "2", "preset": "veryfast", "x264-params": "asm=0"}
+        settings = {"threads": "1"} | (x264 if codec == "libx264" else {})
         stream = container.add_stream(codec, rate=25, options={"g": str(GROUP), **settings})
         stream.height, stream.width, stream.bit_rate = 48, 64, 200_000
         stream.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
@@ -93,6 +95,15 @@ def test_damage_costs_only_its_frames_and_shifts_no_number(tmp_path, kind):
     assert len(errors) >= 2 and all("is damaged at frame" in error for error in errors)
     for _ in ("decoded", "cached"):
         assert labelled_frames(path) == (len(numbers), " ".join(errors))
+
+
+def test_a_transport_stream_shifts_no_label_wherever_it_is_damaged(tmp_path):
+    sound = film(tmp_path / "a.ts").read_bytes()
+    for share in np.arange(0.03, 0.9, 0.011):
+        (tmp_path / "a.ts").write_bytes(sound)
+        numbers, errors = read(zeroed(tmp_path / "a.ts", share))
+        is_certain = not any("for certain" in error for error in errors)
+        assert errors and (not is_certain or all(name == shown for name, shown in numbers.items())), share
 
 
 @pytest.mark.parametrize("kind", ["h264", "mjpeg", "mpg", "wmv"])

@@ -17,6 +17,7 @@ UNSTEADY = 0.25  # of the usual interval; containers round their times to millis
 SPARE_BYTES = 64  # beyond what the container usually puts between two packets
 MOST_LOST = 10**6  # a longer gap is a damaged time
 ERROR_LEVEL = 16  # AV_LOG_ERROR
+COMPLAINT = re.compile("corrupt|Continuity check failed")  # a transport stream may say only the second
 BARE_STREAMS = ("h264", "hevc", "mpegvideo", "mjpeg", "jpeg_pipe")
 WITHOUT_TIMES = (*BARE_STREAMS, "mpjpeg", "avi")  # FFmpeg makes theirs up by counting
 SKIP_IN_SILENCE = ("mpeg", "asf")  # and FFmpeg guesses some of their times
@@ -33,11 +34,11 @@ def packets_of(container: Any, *streams: Any) -> Iterator[Any]:
 
 @contextmanager
 def ffmpeg_log() -> Iterator[list[tuple[int, str, str]]]:
-    """Each warning's level, author and text."""
+    """Each message's level, author and text."""
     import av
 
     level, skips = av.logging.get_level(), av.logging.get_skip_repeated()
-    av.logging.set_level(av.logging.WARNING)
+    av.logging.set_level(av.logging.DEBUG)
     av.logging.set_skip_repeated(False)
     try:
         with av.logging.Capture() as lines:
@@ -68,7 +69,7 @@ class Timeline:
         self._accounted: Collection[int] = self.spoiled
         if not self._is_complete:
             own = [(level, text) for level, author, text in log if author == container.format.name]
-            self._find_losses(any(level <= ERROR_LEVEL or "corrupt" in text for level, text in own))
+            self._find_losses(any(level <= ERROR_LEVEL or COMPLAINT.search(text) for level, text in own))
 
         # Frames that must be numbered by their time. A file may end between a frame and those that are
         # stored after it, but shown before it.
@@ -118,6 +119,8 @@ class Timeline:
 
     def _find_losses(self, has_complained: bool) -> None:
         gaps = np.flatnonzero(self._missing).tolist()
+        if self._kind == "mpegts":  # its parser may hand the mark to the packet before the damaged one
+            self.spoiled |= {marked + 1 for marked in self.spoiled}
         if self._kind == "avi" or (has_complained and self._kind in ("matroska", "flv")):
             skipped = self._bytes_skipped()
             usual = np.quantile(skipped, 0.95) if len(skipped) else 0
