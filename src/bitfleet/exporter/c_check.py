@@ -112,7 +112,11 @@ def check_export(sources: dict[str, str], runtime: Runtime, memory: dict[str, Me
         outputs = _compile_and_run(found[1], folder, frames)
 
     for output in outputs:
-        if output.logits.shape != native.shape or output.arena_bytes != memory[output.kernels].arena_bytes:
+        if output.kernels in memory:
+            is_planned = output.arena_bytes == memory[output.kernels].arena_bytes
+        else:  # AVX-512, in the arena of AVX2
+            is_planned = output.arena_bytes <= memory["avx2"].arena_bytes
+        if output.logits.shape != native.shape or not is_planned:
             raise failure(f"its {output.kernels} build does not match the plan. This is a fault in bitfleet")
     agreement = min(require_agreement(output.logits, native) for output in outputs)
     is_exact = all(np.array_equal(output.logits, native) for output in outputs)

@@ -12,7 +12,8 @@ static inline size_t bf_avx512_prepared_bytes(const bf_block *block) {
 
 #ifdef BF_HAS_AVX2
 #if defined(__GNUC__) || defined(__clang__)
-#define BF_AVX512 __attribute__((target("avx2,fma,avx512f,avx512bw,avx512vl,avx512dq,avx512vpopcntdq")))
+#define BF_AVX512                                                                                            \
+    __attribute__((target("avx2,fma,avx512f,avx512bw,avx512vl,avx512dq,avx512vpopcntdq,popcnt")))
 #define BF_AVX512_VNNI __attribute__((target("avx2,fma,avx512f,avx512bw,avx512vl,avx512dq,avx512vnni")))
 #else
 #define BF_AVX512
