@@ -118,6 +118,13 @@ def undamped(tables: RuleTables) -> Floats:
     return shares
 
 
+def most_undone(tables: RuleTables, stretch: Floats) -> Floats:
+    """[C]: of a condition with this stretch."""
+    if share := tables.recogniser.plain_share:
+        return np.full_like(stretch, share)
+    return kinds_of_fault(tables, stretch) @ undamped(tables)
+
+
 def correction(tables: RuleTables, state: State, signature: Floats) -> tuple[Floats, Floats]:
     """The shift and stretch [C] to undo in a frame with this signature."""
     k = nearest_condition(state, signature)
@@ -126,8 +133,7 @@ def correction(tables: RuleTables, state: State, signature: Floats) -> tuple[Flo
     evidence = min(mixed + (centre**2).mean() / RULE.STRONG_CONDITION, 1)
     # The source's centre is 0, so a frame that lies nearer to that keeps the source's statistics.
     fit = np.clip(1 + RULE.FIT_SLOPE * ((signature - centre / 2) * centre).mean(), 0, 1)
-    most = tables.recogniser.plain_share or kinds_of_fault(tables, state.stretch[k]) @ undamped(tables)
-    share = most * float(trust(tables, state, k) * evidence * fit)
+    share = most_undone(tables, state.stretch[k]) * float(trust(tables, state, k) * evidence * fit)
     return share * (1 - RULE.CAUTION * (1 - mixed)) * state.shift[k], 1 + share * (state.stretch[k] - 1)
 
 

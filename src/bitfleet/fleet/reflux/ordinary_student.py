@@ -13,6 +13,8 @@ from bitfleet import families
 from bitfleet.data import Dataset, Split
 from bitfleet.families.pretrained import graph_of_any_size, holder_of
 from bitfleet.fleet.reflux.cloning import Probe
+from bitfleet.method_reference.constants import RULE
+from bitfleet.method_reference.prior_norm import most_undone
 from bitfleet.model import Supernet
 from bitfleet.ordinary import OrdinaryModel
 from bitfleet.quantising import quantise
@@ -39,14 +41,25 @@ class OrdinaryStudent:
             self._net.logits(as_batch(source.images[: 2 * self.batch_size]), self._net.remember)
 
     def probe(self) -> Probe:
+        """A device measures each tap behind earlier ones that it has corrected only in part."""
+        tables = self._model.tables
+        parts = np.split(np.arange(len(tables.mean)), np.cumsum(tables.widths)[:-1])
+
         def moments(images: NDArray[np.uint8]) -> NDArray[np.float32]:
-            seen = []
+            # The last tap is out of reach. It is taken to have faded, as under most faults.
+            seen, stretch = [], np.full_like(tables.mean, 1 - 2 * RULE.FADING)
 
             def tap(index: int, values: Tensor) -> Tensor:
                 seen.append(torch.stack([values.mean((2, 3)), values.square().mean((2, 3))]))
                 if len(seen) == PROBED_TAPS:
                     raise _FarEnoughError
-                return self._net.map_back(index, values)
+                own, shift, (mean, square) = parts[index], np.zeros_like(stretch), seen[-1].mean(1).numpy()
+                shift[own] = (mean - tables.mean[own]) / tables.deviation[own]
+                variance = (square - mean**2).clip(0) / tables.deviation[own] ** 2
+                stretch[own] = np.sqrt((variance + RULE.VARIANCE_FLOOR) / (1 + RULE.VARIANCE_FLOOR))
+                share = most_undone(tables, stretch)
+                scale, offset = tables.mapping(share * shift, 1 + share * (stretch - 1))
+                return values * torch.tensor(scale[own, None, None]) + torch.tensor(offset[own, None, None])
 
             with torch.no_grad(), suppress(_FarEnoughError):
                 self._net.logits(as_batch(images), tap)
