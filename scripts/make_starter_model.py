@@ -26,7 +26,7 @@ FIT = "crop"  # an object keeps its shape however the phone is held
 PHOTOS_FROM_A_FOLDER = 300
 # A head of zeros has no lead of its own. These are the logit that a taught object gets, and the lead below
 # which a frame is not recognised: benchmarks/starter.py shows what the second passes and rejects.
-LEAD, LEAST_LEAD = 6.0, 1.0
+LEAD, LEAST_LEAD = 6.0, 1.1
 CREDIT = (
     "Its network is MobileNetV4-small, by Qin and others, with the weights that Ross Wightman trained for "
     "timm, under the Apache-2.0 licence."
