@@ -8,9 +8,7 @@ from dataclasses import replace
 from itertools import cycle
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from torch import Tensor
 
 from bitfleet.data import Split
 from bitfleet.model.network import Floats
@@ -18,7 +16,7 @@ from bitfleet.ordinary.network import Network
 from bitfleet.training.augmentation import resized
 from bitfleet.training.regression import fitted_head
 from bitfleet.training.schedule import as_batch, epoch_order
-from bitfleet.training.torch_network import TorchNetwork
+from bitfleet.training.torch_network import tapped_values
 
 MOST_IMAGES, BATCH_SIZE = 1024, 8
 PULL = 0.04  # for features that lie 1 from their mean
@@ -26,18 +24,14 @@ PULL = 0.04  # for features that lie 1 from their mean
 
 def with_fitted_heads(networks: Sequence[Network], split: Split, sides: Sequence[int]) -> list[Network]:
     """The first network must hold the layers of the others, their heads aside."""
-    rows, seen = epoch_order(split.labels, 0, 0)[:MOST_IMAGES], [list[Tensor]() for _ in networks]
-
-    def record(index: int, values: Tensor) -> Tensor:
-        seen[index].append(values.flatten(1))
-        return values
-
-    module = TorchNetwork(networks[0], [network.layers[-1].inputs[0] for network in networks])
-    with torch.no_grad():
-        for start, side in zip(range(0, len(rows), BATCH_SIZE), cycle(sides)):
-            module(resized(as_batch(split.images[rows[start : start + BATCH_SIZE]]), side), record)
+    rows = epoch_order(split.labels, 0, 0)[:MOST_IMAGES]
+    batches = (
+        resized(as_batch(split.images[rows[start : start + BATCH_SIZE]]), side)
+        for start, side in zip(range(0, len(rows), BATCH_SIZE), cycle(sides))
+    )
+    seen = tapped_values(networks[0], [network.layers[-1].inputs[0] for network in networks], batches)
     return [
-        _with_fitted_head(network, torch.cat(features).numpy(), split.labels[rows])
+        _with_fitted_head(network, features.numpy(), split.labels[rows])
         for network, features in zip(networks, seen, strict=True)
     ]
 

@@ -5,17 +5,17 @@ Their hidden units mostly repeat each other, so the units that stay can stand in
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import cycle
 
 import numpy as np
 import torch
 from scipy.linalg import qr
-from torch import Tensor
 
 from bitfleet.ordinary.network import Network
 from bitfleet.training.augmentation import resized
 from bitfleet.training.camera import camera_faults
 from bitfleet.training.schedule import as_batch
-from bitfleet.training.torch_network import TorchNetwork
+from bitfleet.training.torch_network import tapped_values
 
 LEAST_UNITS, KEPT_SHARE = 128, 0.6
 MOST_IMAGES, BATCH_SIZE = 640, 32
@@ -27,23 +27,18 @@ def with_narrow_gates(network: Network, images: np.ndarray, sides: Sequence[int]
     hidden = [number for number, _ in network.numbered() if _is_wide_gate(network, number)]
     if not hidden:
         return network
-    seen: list[list[Tensor]] = [[] for _ in hidden]
-
-    def record(index: int, values: Tensor) -> Tensor:
-        seen[index].append(values.flatten(1))
-        return values
-
-    module, rng = TorchNetwork(network, hidden), np.random.default_rng(0)
-    rows = np.resize(rng.permutation(len(images)), min(MOST_IMAGES, 8 * len(images)))
-    with torch.no_grad(), torch.random.fork_rng([]):
+    rows = np.resize(np.random.default_rng(0).permutation(len(images)), min(MOST_IMAGES, 8 * len(images)))
+    batches = (
+        resized(as_batch(images[rows[start : start + BATCH_SIZE]]), side)
+        for start, side in zip(range(0, len(rows), BATCH_SIZE), cycle(sides))
+    )
+    with torch.random.fork_rng([]):
         torch.manual_seed(0)
-        for number, start in enumerate(range(0, len(rows), BATCH_SIZE)):
-            batch = resized(as_batch(images[rows[start : start + BATCH_SIZE]]), sides[number % len(sides)])
-            module(camera_faults(batch, frequency=0.5), record)
+        seen = tapped_values(network, hidden, (camera_faults(batch, frequency=0.5) for batch in batches))
 
     layers = list(network.layers)
     for number, values in zip(hidden, seen, strict=True):
-        units = torch.cat(values).double().numpy()
+        units = values.double().numpy()
         (weights_in, bias_in), (weights_out, bias_out) = layers[number - 2].arrays, layers[number].arrays
         kept, mixing, offset = _stand_ins(units, np.linalg.norm(weights_out[:, 0, 0], axis=0))
         layers[number - 2] = replace(layers[number - 2], weights=weights_in[kept], bias=bias_in[kept])

@@ -1,6 +1,6 @@
 """An ordinary network as a torch module, so that its folded weights can be trained."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -92,3 +92,17 @@ class TorchNetwork(nn.Module):
             filters, bias = (tensor.detach().cpu().numpy().copy() for tensor in trained)
             layers[int(key) - 1] = replace(layers[int(key) - 1], weights=filters, bias=bias)
         return replace(self._network, layers=tuple(layers))
+
+
+@torch.no_grad()
+def tapped_values(network: Network, taps: Sequence[int], batches: Iterable[Tensor]) -> list[Tensor]:
+    """For each of these tensors, a row for each image."""
+    module, seen = TorchNetwork(network, taps), [list[Tensor]() for _ in taps]
+
+    def record(index: int, values: Tensor) -> Tensor:
+        seen[index].append(values.flatten(1))
+        return values
+
+    for batch in batches:
+        module(batch, record)
+    return [torch.cat(values) for values in seen]
